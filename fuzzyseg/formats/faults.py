@@ -1,0 +1,66 @@
+"""Turning whatever a decoder raises, warns or logs into one line that names the file."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fuzzyseg.errors import FuzzysegError, InputError
+
+_DECODERS = re.compile(r"(PIL|pydicom|nibabel|tifffile|imagecodecs|zarr|numcodecs|fuzzyseg\.formats)(\.|$)")
+
+
+def silence_warnings() -> None:
+    """Ignore the decoders' warnings for good: `catch_warnings` is not safe in threads."""
+    if not any(module == _DECODERS for _, _, _, module, _ in warnings.filters):
+        warnings.filterwarnings("ignore", module=_DECODERS.pattern)
+
+
+def silence_logger(name: str) -> None:
+    """Keep a library's log off stderr, unless the application has set up logging itself."""
+    import logging
+
+    logging.getLogger(name).handlers = [logging.NullHandler()]
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    silence_warnings()
+    try:
+        yield
+    except FuzzysegError as error:
+        raise type(error)(f"{name}: {error}") from error
+    except MemoryError as error:
+        raise InputError(f"{name}: not enough memory to read it; crop or downsample the image") from error
+    except Exception as error:  # decoders raise every kind of exception on damaged data
+        raise InputError(f"{name}: {_cause(error)}") from error
+
+
+@contextmanager
+def writing(name: Path | str) -> Iterator[None]:
+    silence_warnings()
+    try:
+        yield
+    except FuzzysegError as error:
+        raise type(error)(f"{name}: {error}") from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise cannot_write(name, error) from error
+
+
+def cannot_write(name: Path | str, error: OSError) -> InputError:
+    cause = (error.strerror or str(error)).lower()
+    return InputError(f"{name}: cannot be written ({cause}); check the folder, or choose another path")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "no such file; check the path"
+    if isinstance(error, OSError) and error.errno and error.strerror:
+        return f"cannot be read ({error.strerror.lower()}); check the path and its permissions"
+    detail = "".join(c for c in " ".join(str(error).split()) if c.isprintable())[:120] or type(error).__name__
+    return f"the file is damaged or truncated ({detail}); copy or export it again"

@@ -1,0 +1,130 @@
+"""Opening an image of any format, whole or for reading in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fuzzyseg.errors import InputError
+from fuzzyseg.formats import kinds
+from fuzzyseg.formats.faults import reading
+from fuzzyseg.formats.image import Image
+from fuzzyseg.formats.intensities import Intensities, alpha_of, is_grey
+from fuzzyseg.formats.raster import Raster, Source, open_binary
+from fuzzyseg.formats.stored import EVERYWHERE, StoredImage, label_suffix, scan
+
+Admit = Callable[[tuple[int, ...], np.dtype], object]
+
+
+def read_image(
+    source: Source,
+    *,
+    axes: str | None = None,
+    channels: Sequence[int] = (),
+    nodata: float | None = None,
+    admit: Admit | None = None,
+) -> Image:
+    """Read a file, a DICOM series or Zarr folder, or a file's bytes.
+
+    `axes` names the stored array's axes, `channels` count from 1, and `nodata` is a value to mask.
+    `admit(shape, dtype)` is called before any pixel is decoded, and may raise to refuse the image.
+    """
+    name = name_of(source)
+    with reading(name):
+        stored = _as_image(name, open_raster(source, axes), channels, nodata)
+    if admit is not None:
+        admit(stored.shape, stored.dtype)
+    with reading(name):
+        raster = stored.raster.loaded()
+        image = _collapse_grey(replace(stored, raster=raster), nodata).whole()
+        if raster.alpha is not None or raster.palette is not None:
+            alpha = alpha_of(raster, raster.read(slice(None), EVERYWHERE))
+            image.geometry = replace(image.geometry, alpha=alpha)
+        return image
+
+
+def open_image(
+    path: Path, *, axes: str | None = None, channels: Sequence[int] = (), nodata: float | None = None
+) -> StoredImage:
+    """Open an image for reading in chunks, with the options and results of `read_image`."""
+    name = name_of(path)
+    with reading(name):
+        return _collapse_grey(_as_image(name, chunked(open_raster(path, axes)), channels, nodata), nodata)
+
+
+def default_label_suffix(path: Source) -> str:
+    """The suffix of this input's label map when no output is named, from its header."""
+    with reading(name_of(path)):
+        return label_suffix(open_raster(path))
+
+
+def default_copy_suffix(path: Source) -> str:
+    """The suffix of a lossless format that holds a changed copy of this input, from its header."""
+    with reading(name_of(path)):
+        raster = open_raster(path)
+        suffix = label_suffix(raster)
+    if raster.kind == "npy" or (raster.kind == "nifti" and raster.chunks):
+        return ".npy" if raster.kind == "npy" else ".nii"
+    return ".tif" if suffix == ".png" and raster.dtype.kind not in "ub" else suffix
+
+
+def name_of(source: Source) -> str:
+    return "standard input" if isinstance(source, bytes) else str(source)
+
+
+def open_raster(source: Source, axes: str | None = None) -> Raster:
+    if not isinstance(source, bytes):
+        source = Path(source).absolute()  # workers may run in another folder
+        if source.is_fifo():
+            source = source.read_bytes()
+    raster: Raster = kinds.module_for(_kind_of(source)).open_raster(source)
+    if raster.dtype.kind not in "biuf":
+        raise InputError(f"its samples are {raster.dtype}; save it with integer or real samples")
+    if min(raster.shape) < 1:
+        raise InputError(f"it has no pixels (its shape is {raster.shape}); export it again")
+    return raster.with_axes(axes) if axes else raster
+
+
+def chunked(raster: Raster) -> Raster:
+    if raster.chunks is None:
+        raise InputError(
+            "this format cannot be read in chunks; convert it to TIFF, Zarr, .npy or uncompressed NIfTI"
+        )
+    return raster
+
+
+def _kind_of(source: Source) -> str:
+    if isinstance(source, Path) and source.is_dir():
+        return "zarr" if kinds.is_zarr(source) else "dicom"
+    with open_binary(source) as file:
+        head = file.read(kinds.HEAD_LENGTH)
+    kind = kinds.kind_of(head)
+    if kind is None:
+        raise kinds.unknown_content(head)
+    return kind
+
+
+def _as_image(name: str, raster: Raster, channels: Sequence[int], nodata: float | None) -> StoredImage:
+    meaning = Intensities(tuple(channel - 1 for channel in channels), nodata)
+    fill = raster.nodata if raster.palette is None and not raster.inverted else None
+    geometry = replace(raster.geometry, nodata=nodata if fill is None else fill)
+    stored = StoredImage.of(name, raster, meaning, geometry=geometry)
+    stored.is_colour = (
+        raster.colour is not None and stored.shape[1] == 3 and meaning.channels in ((), (0, 1, 2))
+    )
+    return stored
+
+
+def _collapse_grey(stored: StoredImage, nodata: float | None) -> StoredImage:
+    """Grey saved as RGB becomes one channel. The search ends at the first block with colour in it."""
+    if not stored.is_colour:
+        return stored
+    if stored.raster.palette is None or not is_grey(stored.raster.palette):
+        for times, region in scan(stored.raster):
+            pixels, valid = stored.read_frames(times, region)
+            if not is_grey(pixels if valid is None else np.where(valid[:, None], pixels, 0)):
+                return stored
+    return StoredImage.of(stored.name, stored.raster, Intensities((0,), nodata), geometry=stored.geometry)

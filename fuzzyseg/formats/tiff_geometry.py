@@ -1,0 +1,159 @@
+"""Spacing and georeferencing in TIFF: where each dialect keeps them, for reading and for writing."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import tifffile
+
+from fuzzyseg.formats import units
+from fuzzyseg.formats.image import Geometry, Spacing
+from fuzzyseg.formats.output import Output
+from fuzzyseg.formats.raster import checked_spacing
+
+_PIXEL_SCALE, _TRANSFORMATION, _GEO_KEYS = 33550, 34264, 34735
+_GEOTIFF_TAGS = (_PIXEL_SCALE, 33922, _TRANSFORMATION, _GEO_KEYS, 34736, 34737, 50844)
+_MODEL_TYPE_KEY, _LINEAR_UNITS_KEY, _PROJECTED = 1024, 3076, 1
+_METRE = 9001
+_LINEAR_UNITS = {_METRE: "m", 9002: "ft", 9003: "ft"}
+_MILLIMETRES_PER_UNIT = {2: 25.4, 3: 10.0}
+_NO_UNIT = 1
+_PLACEHOLDER_DPI = (1, 72, 96)  # written by programs that do not know the real size
+_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
+_FIXED_UUID = "urn:uuid:00000000-0000-4000-8000-000000000000"  # tifffile would write the time and MAC address
+
+Calibration = tuple[Spacing | None, str | None]
+
+
+def read(
+    tiff: tifffile.TiffFile, page: tifffile.TiffPage, is_volume: bool
+) -> tuple[Spacing | None, str | None, Geometry]:
+    resolution = _resolution(page)
+    tags = tuple(
+        (tag.code, int(tag.dtype), tag.count, _tag_value(tag), True)
+        for tag in page.tags
+        if tag.code in _GEOTIFF_TAGS
+    )
+    description = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
+    ome = _ome_pixels(tiff.ome_metadata or "")
+    if tags:
+        spacing, unit = _map_spacing(page)
+    elif "PhysicalSizeX" in ome:
+        spacing, unit = _ome_spacing(ome)
+    elif resolution and ("unit" in description or "spacing" in description):
+        spacing, unit = _imagej_spacing(description, resolution)
+    elif resolution and not is_volume:
+        spacing, unit = _print_spacing(resolution)
+    else:
+        spacing, unit = None, None
+    interval = description.get("finterval") if description.get("tunit", "sec") in ("s", "sec") else None
+    if ome.get("TimeIncrementUnit", "s") == "s":
+        interval = ome.get("TimeIncrement", interval)
+    geometry = Geometry(
+        geotiff_tags=tags,
+        resolution=resolution,
+        frame_interval=float(interval) if interval else None,
+        is_ome=tiff.is_ome,
+    )
+    return spacing, unit, geometry
+
+
+def _tag_value(tag: tifffile.TiffTag) -> Any:
+    return tag.value.encode() if isinstance(tag.value, str) else tag.value
+
+
+def _resolution(page: tifffile.TiffPage) -> tuple[float, float, int] | None:
+    x, y = (page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution"))
+    if not (isinstance(x, tuple) and isinstance(y, tuple) and all(x) and all(y)):
+        return None
+    return x[0] / x[1], y[0] / y[1], int(page.resolutionunit)
+
+
+def _ome_pixels(xml: str) -> dict[str, str]:
+    """The attributes of the first image's Pixels element."""
+    if not xml:
+        return {}
+    from xml.etree import ElementTree
+
+    pixels = ElementTree.fromstring(xml).find(".//{*}Pixels")
+    return {} if pixels is None else pixels.attrib
+
+
+def _ome_spacing(pixels: dict[str, str]) -> Calibration:
+    z_unit, y_unit, unit = (units.short_name(pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "ZYX")
+    x = float(pixels["PhysicalSizeX"])
+    y = units.converted(float(pixels.get("PhysicalSizeY", x)), y_unit, unit)
+    z = units.converted(float(pixels["PhysicalSizeZ"]), z_unit, unit) if "PhysicalSizeZ" in pixels else 1
+    return checked_spacing(z, y, x), unit
+
+
+def _imagej_spacing(description: dict[str, Any], resolution: tuple[float, float, int]) -> Calibration:
+    unit = units.short_name(description.get("unit"))
+    z_unit, y_unit = (units.short_name(description.get(key)) for key in ("zunit", "yunit"))
+    z = units.converted(abs(float(description.get("spacing", 1))) or 1, z_unit, unit)
+    return checked_spacing(z, units.converted(1 / resolution[1], y_unit, unit), 1 / resolution[0]), unit
+
+
+def _print_spacing(resolution: tuple[float, float, int]) -> Calibration:
+    x, y, unit = resolution
+    length = _MILLIMETRES_PER_UNIT.get(unit)
+    if length is None or x == 1 or round(x * 25.4 / length) in _PLACEHOLDER_DPI:
+        return None, None
+    return checked_spacing(1, length / y, length / x), "mm"
+
+
+def _map_spacing(page: tifffile.TiffPage) -> Calibration:
+    """The pixel size in a projected system. Degrees give none, since their length varies."""
+    directory = page.tags.valueof(_GEO_KEYS, ())
+    keys = dict(zip(directory[4::4], directory[7::4], strict=False))
+    unit = _LINEAR_UNITS.get(keys.get(_LINEAR_UNITS_KEY, _METRE))
+    scale, matrix = page.tags.valueof(_PIXEL_SCALE), page.tags.valueof(_TRANSFORMATION)
+    if keys.get(_MODEL_TYPE_KEY) != _PROJECTED or unit is None or not (scale or matrix):
+        return None, None
+    x, y = scale[:2] if scale else (math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5]))
+    return checked_spacing(1, abs(y), abs(x)), unit
+
+
+def for_writing(output: Output, axes: str, is_big: bool) -> tuple[str, dict[str, Any]]:
+    """The dialect that can describe this output, and tifffile's arguments for its metadata."""
+    like, geometry = output.like, output.like.geometry
+    metadata: dict[str, Any] = {"axes": axes.replace("1", "Q")}
+    options: dict[str, Any] = {"metadata": metadata, "extratags": list(geometry.geotiff_tags)}
+    if geometry.resolution:
+        options.update(resolution=geometry.resolution[:2], resolutionunit=geometry.resolution[2])
+    is_described = like.spacing is None or (
+        geometry.resolution is not None and like.spacing == _print_spacing(geometry.resolution)[0]
+    )
+    wants_ome = output.suffix.startswith(".ome") or (geometry.is_ome and like.kind == "tiff")
+    if geometry.geotiff_tags or (is_described and not wants_ome and axes in ("YX", "YXS")):
+        return "plain", options
+    dialect = _dialect(output, axes, wants_ome, is_big)
+    if dialect == "ome":
+        metadata["UUID"] = _FIXED_UUID
+    if geometry.frame_interval and "T" in axes:
+        metadata["TimeIncrement" if dialect == "ome" else "finterval"] = geometry.frame_interval
+    if like.spacing and dialect == "ome":
+        for axis, step in zip("ZYX", like.spacing, strict=True):
+            metadata[f"PhysicalSize{axis}"] = step
+            metadata[f"PhysicalSize{axis}Unit"] = units.ome_tiff_name(like.unit) if like.unit else "pixel"
+    elif like.spacing and not is_described:
+        z, y, x = like.spacing
+        options.update(resolution=(1 / x, 1 / y), resolutionunit=_NO_UNIT)
+        metadata.update(spacing=z, unit=like.unit or "pixel")
+    return dialect, options
+
+
+def _dialect(output: Output, axes: str, wants_ome: bool, is_big: bool) -> str:
+    fits_ome = re.fullmatch("[TCZ]*YXS?", axes) and output.dtype.name not in ("int64", "uint64")
+    fits_imagej = (
+        re.fullmatch("T?Z?C?YXS?", axes)
+        and output.dtype.name in _IMAGEJ_TYPES
+        and ("S" not in axes or (output.is_colour and not output.has_alpha and output.dtype.name == "uint8"))
+    )
+    if min(output.shape_as(axes.replace("S", "C"))[:-2], default=2) == 1:
+        return "plain"  # the other two drop axes of length 1
+    if fits_imagej and not wants_ome and not is_big:
+        return "imagej"
+    return "ome" if fits_ome else "plain"

@@ -1,0 +1,34 @@
+"""Length units: one short name for each, and the spellings that OME uses."""
+
+_OME_NAMES = {  # short name: (OME-TIFF, OME-Zarr, millimetres)
+    "nm": ("nm", "nanometer", 1e-6),
+    "um": ("µm", "micrometer", 1e-3),
+    "mm": ("mm", "millimeter", 1.0),
+    "cm": ("cm", "centimeter", 10.0),
+    "m": ("m", "meter", 1e3),
+    "in": ("in", "inch", 25.4),
+    "ft": ("ft", "foot", 304.8),
+    "angstrom": ("Å", "angstrom", 1e-7),
+}
+_SHORT_NAMES = {
+    spelling.lower(): short for short, names in _OME_NAMES.items() for spelling in (short, *names[:2])
+} | {"micron": "um", "microns": "um", "\u03bcm": "um", "\\u00b5m": "um", "\\u00c5": "angstrom"}
+
+
+def short_name(unit: object) -> str | None:
+    """None for anything that is not a known unit of length, such as "pixel"."""
+    return _SHORT_NAMES.get(str(unit).strip().lower())
+
+
+def ome_tiff_name(unit: str) -> str:
+    return _OME_NAMES[unit][0]
+
+
+def ome_zarr_name(unit: str) -> str:
+    return _OME_NAMES[unit][1]
+
+
+def converted(length: float, unit: str | None, to: str | None) -> float:
+    if unit is None or to is None or unit == to:
+        return length
+    return length * _OME_NAMES[unit][2] / _OME_NAMES[to][2]
