@@ -1,0 +1,270 @@
+"""`segment` and `fit` for arrays, and the forms of them that the commands call."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fuzzyseg.core.devices import HOST, find_device, on_host
+from fuzzyseg.core.loading import working_clock
+from fuzzyseg.core.threads import thread_count, use_threads
+from fuzzyseg.errors import InputError, UsageError
+from fuzzyseg.methods.blocks import PLANE_BLOCK, VOLUME_BLOCK, FrameBlocks
+from fuzzyseg.methods.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
+from fuzzyseg.methods.frame import Frame
+from fuzzyseg.methods.labelling import check_kind, labels_of, memberships_of, scene_for, solver_for
+from fuzzyseg.methods.model import Model
+from fuzzyseg.methods.options import Options
+from fuzzyseg.methods.segmentation import Segmentation
+from fuzzyseg.methods.solver import Solver
+from fuzzyseg.methods.survey import SAMPLE_PIXELS, Survey, tile_shape
+
+__all__ = ["Frame", "fit", "fit_frames", "memory_needed", "segment", "segment_frame"]
+
+
+def segment(
+    image: Any,
+    classes: int | str | None = None,
+    *,
+    method: str | None = None,
+    mask: Any = None,
+    channel_axis: int | None = None,
+    spacing: Sequence[float] | None = None,
+    window: int | str | None = None,
+    fuzziness: float | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    params: Mapping[str, str | float] | None = None,
+    centers: Sequence[Any] | None = None,
+    bias_field: bool = False,
+    flatten: bool = False,
+    color_space: str | None = None,
+    value_range: tuple[float, float] | None = None,
+    model: Model | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Segmentation:
+    """Divide an image into classes by fuzzy c-means.
+
+    Parameters
+    ----------
+    image
+        A 2-D or 3-D array of real numbers, with one more axis if `channel_axis` is given. NaN and
+        infinity are not segmented. A Dask array gives lazy labels, and a CUDA array gives CUDA labels.
+    classes
+        From 2 to 255, or "auto". Not needed with `centers` or `model`.
+    method
+        A name that `fuzzyseg methods` lists; by default "adaptive".
+    mask
+        Nonzero at the pixels to segment. The others join neither the fit nor any neighbourhood.
+    spacing
+        The pixel size along each spatial axis.
+    window, fuzziness, params
+        The method's odd window size (or "auto"), its exponent m, and its other parameters.
+    tol, max_iter
+        Stop when no centre moves by this share of the image's spread, or after this many iterations.
+    centers
+        Where the centres start, in the image's own units.
+    bias_field, flatten
+        Fit a smooth multiplicative field; remove an uneven background behind small objects.
+    color_space
+        "gray", "rgb", "lab" or "ohta".
+    value_range
+        What counts as black and white for the methods that assume 0..255.
+    model
+        Apply this earlier fit instead of fitting.
+    device, threads
+        "cpu" or "cuda", by default where the image is; the most CPU threads to use.
+
+    Raises
+    ------
+    UsageError, InputError, DeviceError
+        For options, an image or a GPU that cannot serve. The first two are ValueErrors.
+
+    Examples
+    --------
+    >>> segment(np.array([[10, 12, 200, 205]]), 2, method="fcm").labels
+    array([[1, 1, 2, 2]], dtype=uint8)
+    """
+    options = Options(
+        classes=classes,
+        method=method,
+        window=window,
+        fuzziness=fuzziness,
+        tol=tol,
+        max_iter=max_iter,
+        params=params,
+        centers=centers,
+        bias_field=bias_field,
+        flatten=flatten,
+        color_space=color_space,
+        value_range=value_range,
+        model=model,
+        device=device or ("cuda" if _is_on_gpu(image) else "cpu"),
+    )
+    frame = _as_frame(image, mask, channel_axis, spacing, options)
+    with use_threads(threads):
+        if _is_lazy(frame.pixels):
+            from fuzzyseg.methods.lazy import segment_lazily
+
+            result = segment_lazily(frame, options)
+        else:
+            if _goes_by_blocks(frame.size, options):  # memberships are made later, from what the image is now
+                frame = replace(frame, pixels=frame.pixels.copy())
+            result = segment_frame(frame, options)
+    if np.ndim(image) - (channel_axis is not None) == 2:
+        result.labels = result.labels[0]
+    result.channel_axis = channel_axis
+    return result
+
+
+def fit(
+    images: Iterable[Any],
+    classes: int | str | None = None,
+    *,
+    masks: Iterable[Any] | None = None,
+    channel_axis: int | None = None,
+    spacing: Sequence[float] | None = None,
+    threads: int | None = None,
+    **keywords: Any,
+) -> Model:
+    """One fit for all of `images`, which are read one at a time. The other arguments are those of `segment`."""
+    options = Options(classes, **keywords)
+    pairs = zip(images, itertools.repeat(None) if masks is None else masks, strict=masks is not None)
+    with use_threads(threads):
+        return fit_frames((_as_frame(*pair, channel_axis, spacing, options) for pair in pairs), options)
+
+
+def fit_frames(frames: Iterable[Frame], options: Options) -> Model:
+    frames = iter(frames)
+    leading = list(itertools.islice(frames, 2))
+    if not leading:
+        raise InputError("there is no image to fit")
+    if len(leading) == 2:
+        return fit_pooled(itertools.chain(leading, frames), options)
+    return _fit_frame(leading[0], options)[0]
+
+
+def segment_frame(frame: Frame, options: Options) -> Segmentation:
+    """Labels are (z, y, x) and images (channel, z, y, x), on the host or the GPU as the frame is."""
+    started = working_clock()
+    if options.model:
+        check_kind(options.model, frame)
+    model, solver = (options.model, None) if options.model else _fit_frame(frame, options)
+
+    def new_solver() -> Solver:
+        return solver_for(model, scene_for(model, frame.checked(), find_device(options.device)))
+
+    if _goes_by_blocks(frame.size, options):
+        blocks = FrameBlocks(frame)
+        labels, sizes = blocks.labels(model)
+        seconds = working_clock() - started
+        return Segmentation(labels, model, seconds, sizes, lambda: blocks.memberships(model), new_solver)
+
+    ready = solver or new_solver()
+    deliver = on_host if isinstance(frame.pixels, np.ndarray) else lambda array: array
+    labels, sizes = labels_of(model, ready)
+    labels, seconds = deliver(labels), working_clock() - started
+    return Segmentation(
+        labels, model, seconds, sizes, lambda: deliver(memberships_of(model, ready)), lambda: ready
+    )
+
+
+def memory_needed(shape: Sequence[int], dtype: Any, options: Options, memberships: bool = False) -> int:
+    """Roughly the most bytes that segmenting a (channel, z, y, x) frame takes, the frame itself included."""
+    channels, pixels = shape[0], math.prod(shape[1:])
+    classes = options.model.classes if options.model else options.classes
+    classes = (
+        classes
+        if isinstance(classes, int)
+        else len(options.centers if options.centers is not None else range(8))
+    )
+    held = pixels * (2 * channels * np.dtype(dtype).itemsize + 4 + 4 * classes * memberships)
+    if options.device != "cpu":
+        return held
+    per_channel, per_class = options.chosen_method.plane_count
+    planes = (per_channel + 2 * options.fits_field + options.flatten) * channels + max(
+        per_class, memberships
+    ) * classes
+    if _goes_by_blocks(pixels, options):
+        block = 2 * math.prod(VOLUME_BLOCK if shape[1] > 1 else PLANE_BLOCK)
+        pixels = min(pixels, block * thread_count())
+    return held + pixels * (4 * planes + 4)
+
+
+def _fits_on_sample(pixels: int, options: Options) -> bool:
+    return pixels > SAMPLE_PIXELS and options.chosen_method.fits_on_sample and not options.whole_image_reason
+
+
+def _goes_by_blocks(pixels: int, options: Options) -> bool:
+    return _fits_on_sample(pixels, options) and find_device(options.device) is HOST
+
+
+def _fit_frame(frame: Frame, options: Options) -> tuple[Model, Solver | None]:
+    """The model and, if it was fitted on the whole frame, the solver that did it."""
+    if _goes_by_blocks(frame.size, options):
+        return fit_blocks(FrameBlocks(frame), options), None
+    if _fits_on_sample(frame.size, options):
+        return fit_survey(Survey.of(frame, tile_shape(frame.shape)), options), None
+    return fit_whole(frame.checked(), options, frame.pixels.dtype)
+
+
+def _is_on_gpu(array: Any) -> bool:
+    return hasattr(array, "__cuda_array_interface__")
+
+
+def _is_lazy(array: Any) -> bool:
+    return hasattr(array, "__dask_graph__")
+
+
+def _as_frame(
+    image: Any, mask: Any, channel_axis: int | None, spacing: Sequence[float] | None, options: Options
+) -> Frame:
+    shape = list(np.shape(image))
+    if channel_axis is not None:
+        if not -len(shape) <= channel_axis < len(shape):
+            raise UsageError(f"channel_axis is {channel_axis}, but the image has {len(shape)} axes")
+        shape.pop(channel_axis)
+    if len(shape) not in (2, 3):
+        raise InputError(
+            f"the image has {len(shape)} spatial axes, not 2 or 3: name any channel axis with channel_axis"
+        )
+    if (
+        channel_axis is None
+        and spacing is None
+        and len(shape) == 3
+        and shape[-1] in (3, 4)
+        and min(shape[:2]) > 4
+    ):
+        raise InputError(
+            f"shape {tuple(shape)} is ambiguous: give channel_axis=-1 for colour, or spacing for a volume"
+        )
+    if mask is not None and list(np.shape(mask)) != shape:
+        raise InputError(f"the mask has shape {np.shape(mask)}, but the image has {tuple(shape)}")
+    if spacing is not None:
+        if len(spacing) != len(shape) or not all(0 < step < math.inf for step in spacing):
+            raise UsageError(f"spacing must be {len(shape)} positive numbers, not {spacing!r}")
+        spacing = (1.0, *map(float, spacing))[-3:]
+    if _is_on_gpu(image):
+        if options.device != "cuda":
+            raise UsageError("the image is on a GPU: use device='cuda', or copy it to the host")
+        from fuzzyseg.core.cuda import as_planes
+
+        valid = None if mask is None else as_planes(mask, None)[0]
+        return Frame(as_planes(image, channel_axis), valid, spacing)
+
+    if np.ma.isMaskedArray(image):
+        hidden = np.ma.getmaskarray(image)
+        shown = ~(hidden if channel_axis is None else hidden.any(channel_axis))
+        mask = shown if mask is None else shown & (np.asarray(mask) != 0)
+    pixels = image if _is_lazy(image) else np.asarray(image)
+    pixels = pixels[None] if channel_axis is None else np.moveaxis(pixels, channel_axis, 0)
+    valid = None if mask is None else (mask if _is_lazy(mask) else np.asarray(mask)) != 0
+    if len(shape) == 2:
+        pixels, valid = pixels[:, None], None if valid is None else valid[None]
+    return Frame(pixels, valid, spacing)

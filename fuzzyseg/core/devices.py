@@ -1,0 +1,50 @@
+"""Where planes live and kernels run: the host here, a GPU in `cuda`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzyseg.core.compiler import kernel, row_kernel
+from fuzzyseg.core.lanes import Planes
+
+_CACHE_LINE = 64
+
+
+class Device:
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Planes:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        memory = np.zeros(size + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        return memory[start : start + size].view(dtype).reshape(shape)
+
+    def upload(self, array: Any) -> Planes:
+        """`array` in a form that kernels on this device can read."""
+        return np.require(array, requirements=["C", "A"])
+
+    def run_pixels(self, function: kernel, span: range, args: tuple, work: int, sums: int) -> np.ndarray:
+        return function.run(span, args, work, sums)
+
+    def run_rows(self, function: row_kernel, rows: int, width: int, *args: Any) -> None:
+        function.run(rows, width, *args)
+
+
+HOST = Device()
+
+
+def find_device(name: str) -> Device:
+    if name == "cpu":
+        return HOST
+    from fuzzyseg.core.cuda import open_gpu
+
+    return open_gpu()
+
+
+def device_of(array: Any) -> Device:
+    return HOST if isinstance(array, np.ndarray) else find_device("cuda")
+
+
+def on_host(array: Any) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.copy_to_host()

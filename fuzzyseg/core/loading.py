@@ -1,0 +1,39 @@
+"""Loading and compiling kernels: one thread at a time, announced once, and kept out of reported times."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_lock = threading.Lock()
+_listeners: list[Callable[[], object]] = []
+_seconds_spent = 0.0
+
+
+def on_first_compile(listener: Callable[[], object]) -> None:
+    """Call `listener` once, if this process has to compile anything."""
+    _listeners.append(listener)
+
+
+def announce_compile() -> None:
+    while _listeners:
+        _listeners.pop()()
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    global _seconds_spent
+    with _lock:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            _seconds_spent += time.perf_counter() - started
+
+
+def working_clock() -> float:
+    """Seconds on a clock that stands still while kernels load."""
+    with _lock:
+        return time.perf_counter() - _seconds_spent

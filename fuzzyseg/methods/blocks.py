@@ -1,0 +1,50 @@
+"""Visits a large frame block by block, which keeps the working planes small enough for the cache."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuzzyseg.core.threads import map_parallel
+from fuzzyseg.methods.frame import Box, Frame, Summand, boxes, with_halo
+from fuzzyseg.methods.labelling import label_block
+from fuzzyseg.methods.model import Model
+
+# Halos cost a volume far more than they cost a plane, so its blocks are larger.
+PLANE_BLOCK, VOLUME_BLOCK = (1, 512, 1024), (128, 256, 256)
+
+
+@dataclass(frozen=True)
+class FrameBlocks:
+    frame: Frame
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frame.shape
+
+    def _each(self, function: Callable[[Frame, Box], Summand], halo: int) -> Iterator[tuple[Box, Summand]]:
+        def visit(box: Box) -> tuple[Box, Summand]:
+            outer, inner = with_halo(box, halo, self.shape)
+            return box, function(self.frame.block(outer), inner)
+
+        return map_parallel(visit, boxes(self.shape, VOLUME_BLOCK if self.shape[0] > 1 else PLANE_BLOCK))
+
+    def total(self, function: Callable[[Frame, Box], Summand], halo: int) -> Summand:
+        return functools.reduce(operator.add, (result for _, result in self._each(function, halo)))
+
+    def labels(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        labels, sizes = np.empty(self.shape, np.uint8), np.zeros(model.classes, np.int64)
+        for box, block in self._each(functools.partial(label_block, model), model.halo):
+            labels[box] = block.labels
+            sizes += block.sizes
+        return labels, sizes
+
+    def memberships(self, model: Model) -> np.ndarray:
+        memberships = np.empty((model.classes, *self.shape), np.float32)
+        for box, block in self._each(functools.partial(label_block, model, memberships=True), model.halo):
+            memberships[:, *box] = block.memberships
+        return memberships

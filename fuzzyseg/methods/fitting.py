@@ -1,0 +1,145 @@
+"""Fits a model: to a whole frame, to a sample of a large or chunked one, or to many frames."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fuzzyseg.core.devices import HOST, Device, find_device, on_host
+from fuzzyseg.errors import InputError, UsageError
+from fuzzyseg.methods.color import colors_to_features, effective_space
+from fuzzyseg.methods.frame import Blocks, Box, Frame
+from fuzzyseg.methods.labelling import scene_for, solver_for
+from fuzzyseg.methods.model import Model
+from fuzzyseg.methods.options import Options
+from fuzzyseg.methods.scale import Scale, extremes
+from fuzzyseg.methods.scene import Scene
+from fuzzyseg.methods.solver import Fit, Solver
+from fuzzyseg.methods.survey import SAMPLE_PIXELS, Survey, tile_shape
+
+_PROBE_REACH = 2
+_LARGEST_VOLUME_WINDOW = 13
+
+
+def fit_whole(frame: Frame, options: Options, dtype: np.dtype) -> tuple[Model, Solver]:
+    """Fit every pixel of a checked frame that had samples of `dtype`. The solver is ready to label it."""
+    if frame.size > SAMPLE_PIXELS:
+        survey = Survey.of(frame, tile_shape(frame.shape))
+        sample, limits = survey.mosaic(_PROBE_REACH), survey.extremes
+    else:
+        sample = replace(
+            frame, pixels=on_host(frame.pixels), valid=None if frame.valid is None else on_host(frame.valid)
+        )
+        limits = extremes(sample)
+    plan = _plan(sample, Scale.measure(sample, limits, dtype, options.value_range), dtype, options)
+    return _carry_out(plan, frame, options, find_device(options.device))
+
+
+def fit_blocks(blocks: Blocks, options: Options) -> Model:
+    survey = blocks.total(functools.partial(_survey_block, tile_shape(blocks.shape)), 0)
+    return fit_survey(survey, options, blocks)
+
+
+def fit_pooled(frames: Iterable[Frame], options: Options) -> Model:
+    if reason := options.whole_image_reason:
+        raise UsageError(
+            f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
+        )
+    frames = iter(frames)
+    first = next(frames)
+    tile = tile_shape(first.shape)
+    surveys = (Survey.of(frame, tile, number) for number, frame in enumerate(frames, 1))
+    return fit_survey(sum(surveys, Survey.of(first, tile)), options)
+
+
+def fit_survey(survey: Survey, options: Options, blocks: Blocks | None = None) -> Model:
+    """A method that needs only a histogram takes that of all `blocks`, if they are given."""
+    sample = survey.mosaic(_PROBE_REACH)
+    scale = Scale.measure(sample, survey.extremes, survey.dtype, options.value_range)
+    plan = _plan(sample, scale, survey.dtype, options)
+    sample = sample if plan.reach <= _PROBE_REACH else survey.mosaic(plan.reach)
+    return _carry_out(plan, sample, options, HOST, blocks)[0]
+
+
+def _survey_block(tile: tuple[int, ...], frame: Frame, box: Box) -> Survey:
+    return Survey.of(frame, tile)
+
+
+def _tally_block(plan: Model, frame: Frame, box: Box) -> np.ndarray | None:
+    scene = scene_for(plan, frame.checked().counting_only(box), HOST)
+    return plan.chosen_method.solver(scene, plan.settings).tally()
+
+
+def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Model:
+    """A model with every choice made, but nothing fitted yet."""
+    method, channels = options.chosen_method, sample.pixels.shape[0]
+    space = effective_space(options.color_space, method.color_space, channels)
+    settings, classes = (
+        options.settings(),
+        options.classes if options.centers is None else len(options.centers),
+    )
+    estimates: dict[str, Any] = {}
+    if "auto" in (classes, options.window):
+        probe = Scene.of(sample, scale, max(_PROBE_REACH, method.reach), space, options.flatten)
+        is_blank = scale.lowest == scale.highest
+        if classes == "auto" and is_blank:
+            classes = 1
+        elif classes == "auto" and method.count_classes:
+            classes = method.count_classes(probe, settings)
+        elif classes == "auto":
+            from fuzzyseg.methods.adaptive import count_classes
+
+            classes, estimates["class_scores"] = count_classes(probe)
+        if options.window == "auto" and not is_blank:
+            from fuzzyseg.methods.auto_window import choose_window
+
+            settings = options.settings(choose_window(probe, int(classes or 0)))
+    if sample.shape[0] > 1 and settings.window > _LARGEST_VOLUME_WINDOW:
+        raise InputError(
+            f"a volume takes a window of at most {_LARGEST_VOLUME_WINDOW}: lower it, or use --per-slice"
+        )
+    unfitted = Fit(np.empty((0, 0)), {}, 0, False, estimates)
+    return Model(
+        method.name,
+        int(classes or 0),
+        channels,
+        dtype.name,
+        space,
+        options.flatten,
+        settings,
+        scale,
+        unfitted,
+    )
+
+
+def _given_start(plan: Model, options: Options) -> np.ndarray | None:
+    if options.centers is None:
+        return None
+    centers = plan.scale.to_working(np.array(options.centers, float).reshape(plan.classes, -1))
+    if centers.shape[1] not in (1, plan.channels):
+        raise InputError(f"the centers have {centers.shape[1]} channels, but the image has {plan.channels}")
+    return colors_to_features(
+        np.broadcast_to(centers, (plan.classes, plan.channels)), plan.color_space, plan.scale
+    )
+
+
+def _carry_out(
+    plan: Model, frame: Frame, options: Options, device: Device, blocks: Blocks | None = None
+) -> tuple[Model, Solver]:
+    scene = scene_for(plan, frame, device)
+    start = _given_start(plan, options)
+    if plan.scale.lowest == plan.scale.highest:
+        level = colors_to_features(np.zeros((1, plan.channels)), plan.color_space, plan.scale)
+        model = replace(plan, fit=Fit(level if start is None else start, {"blank": True}, 0, True))
+        return model, solver_for(model, scene)
+    solver = plan.chosen_method.solver(scene, plan.settings)
+    if blocks and solver.tally() is not None:
+        table = blocks.total(functools.partial(_tally_block, plan), plan.halo)
+        assert table is not None
+        solver.use_tally(table)
+    fit = solver.fit(plan.classes, start)
+    return replace(plan, fit=replace(fit, estimates=plan.fit.estimates | fit.estimates)), solver

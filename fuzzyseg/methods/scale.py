@@ -1,0 +1,78 @@
+"""The map from an image's own units to working units, in which its robust spread is 0..255."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuzzyseg.core.grid import restored, spread_out
+from fuzzyseg.intensity import Range, range_holding
+from fuzzyseg.methods.frame import Frame
+
+SPREAD = 255.0
+_TAIL = 0.001  # of the pixels at each end, left out of the spread
+_SAMPLE = 1 << 14
+
+
+def extremes(frame: Frame) -> Range:
+    """The lowest and highest valid samples; infinities if there are none."""
+    pixels = frame.pixels if frame.valid is None else frame.pixels[:, frame.valid]
+    return (float(pixels.min()), float(pixels.max())) if pixels.size else (np.inf, -np.inf)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The fields are in the image's own units, and the properties in working units."""
+
+    offset: float
+    gain: float
+    nominal: Range
+    extremes: Range
+
+    @classmethod
+    def measure(cls, sample: Frame, limits: Range, dtype: np.dtype, value_range: Range | None) -> Scale:
+        """For an image of `dtype` whose valid samples span `limits`."""
+        limits = limits if limits[0] <= limits[1] else (0.0, 0.0)
+        share = 1 if sample.valid is None else max(1, np.count_nonzero(sample.valid)) / sample.size
+        places = np.unravel_index(spread_out(sample.size, int(_SAMPLE / share)), sample.shape)
+        values = sample.pixels[:, *places]
+        values = np.sort(
+            (values if sample.valid is None else values[:, sample.valid[places]]).astype(float), None
+        )
+        tail = int(_TAIL * len(values))
+        ends = np.array([*limits, *(values[[tail, -1 - tail]] if len(values) else limits)])
+        lowest, highest, low, high = map(float, restored(ends) if dtype == np.float32 else ends)
+        if low == high:
+            low, high = lowest, highest
+        nominal = value_range or range_holding(dtype, lowest, highest)
+        gain = SPREAD / (high - low) if high > low else 1.0
+        return cls(low, gain, (float(nominal[0]), float(nominal[1])), (lowest, highest))
+
+    def to_working(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.offset) * self.gain
+
+    def to_own(self, values: np.ndarray) -> np.ndarray:
+        return values / self.gain + self.offset
+
+    @property
+    def zero(self) -> float:
+        return -self.offset * self.gain
+
+    @property
+    def lowest(self) -> float:
+        return (self.extremes[0] - self.offset) * self.gain
+
+    @property
+    def highest(self) -> float:
+        return (self.extremes[1] - self.offset) * self.gain
+
+    @property
+    def black(self) -> float:
+        """The bottom of the nominal range."""
+        return (self.nominal[0] - self.offset) * self.gain
+
+    @property
+    def grey(self) -> float:
+        """One 255th of the nominal range: the unit of the methods that assume 0..255."""
+        return (self.nominal[1] - self.nominal[0]) / 255 * self.gain or 1.0

@@ -1,0 +1,49 @@
+"""A frame laid out for kernels, in working units: what a solver sees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fuzzyseg.core.devices import HOST, Device
+from fuzzyseg.core.grid import Grid
+from fuzzyseg.core.lanes import Planes
+from fuzzyseg.methods.color import to_features
+from fuzzyseg.methods.frame import Frame
+from fuzzyseg.methods.scale import Scale
+
+
+@dataclass(frozen=True)
+class Scene:
+    grid: Grid
+    image: Planes
+    """The features to cluster, mirrored."""
+    source: Planes
+    """The channels before any change of colour space."""
+    scale: Scale
+    color_space: str
+    spacing: Sequence[float] | None
+    origin: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        scale: Scale,
+        reach: int,
+        color_space: str = "rgb",
+        flatten: bool = False,
+        device: Device = HOST,
+    ) -> Scene:
+        grid = Grid(frame.shape, reach, device)
+        source = grid.load(frame.pixels, frame.valid, frame.counted, scale.offset, scale.gain)
+        if flatten:
+            from fuzzyseg.methods.flatten import flattened
+
+            source = grid.mirror(flattened(grid, source, scale))
+        image = to_features(grid, source, color_space, scale)
+        return cls(grid, image, source, scale, color_space, frame.spacing, frame.origin)
+
+    @property
+    def channels(self) -> int:
+        return self.image.shape[0]
