@@ -54,7 +54,7 @@ class Image(Metadata):
 
 
 def rearranged(array: np.ndarray, axes: str, wanted: str) -> np.ndarray:
-    """A view of `array` with the `wanted` axes. Those on one side only, and those named "1", have length 1."""
+    """A view of `array` with the `wanted` axes. Those on one side only, or named "1", have length 1."""
     kept = [axis for axis in axes if axis != "1" and axis in wanted]
     array = array.squeeze(tuple(i for i, axis in enumerate(axes) if axis not in kept))
     array = array.transpose([kept.index(axis) for axis in wanted if axis in kept])
@@ -63,7 +63,6 @@ def rearranged(array: np.ndarray, axes: str, wanted: str) -> np.ndarray:
 
 def describe_shape(shape: tuple[int, ...]) -> str:
     """A (T, C, Z, Y, X) shape for messages, without its channels."""
-    named = [
-        (axis, n) for axis, n in zip(AXES, shape, strict=True) if axis in "YX" or (axis != "C" and n > 1)
-    ]
-    return f"{'x'.join(str(n) for _, n in named)} ({''.join(axis for axis, _ in named)})"
+    sizes = dict(zip(AXES, shape, strict=True))
+    axes = "".join(axis for axis in "TZ" if sizes[axis] > 1) + "YX"
+    return f"{tuple(sizes[axis] for axis in axes)} as {axes}"

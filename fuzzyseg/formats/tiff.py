@@ -145,7 +145,7 @@ def _layout(source: Source, stack: list[tifffile.TiffPageSeries]) -> Raster:
 
 
 def _named_axes(letters: str, shape: tuple[int, ...]) -> str:
-    """tifffile's axis letters as TCZYX. Samples are channels; unnamed axes become z, then t, then channels."""
+    """tifffile's axis letters as TCZYX. Samples are channels; unnamed axes become Z, then T, then C."""
     if "S" in letters and shape[letters.index("S")] > 1:
         letters = letters.replace("C", "Q").replace("S", "C")
     free = [axis for axis in "ZTC" if axis not in letters]

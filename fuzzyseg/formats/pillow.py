@@ -1,0 +1,120 @@
+"""The 8-bit formats that Pillow decodes: JPEG, BMP, GIF, WebP, animated PNG and bitmap PNM."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+import PIL.Image
+from PIL.ExifTags import Base
+
+from fuzzyseg.errors import InputError
+from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of
+from fuzzyseg.formats.output import Output, label_palette
+from fuzzyseg.formats.raster import Raster, Region, Source, open_binary
+
+# Size is judged against the memory there is, by the caller's `admit`.
+PIL.Image.MAX_IMAGE_PIXELS = None
+
+_PILLOW_NAMES = {"jpeg": "JPEG", "bmp": "BMP", "gif": "GIF", "webp": "WEBP", "png": "PNG", "pnm": "PPM"}
+_SAVE_OPTIONS = {"jpeg": {"quality": 95, "subsampling": 0}, "webp": {"lossless": True, "exact": True}}
+_LONGEST_SIDES = {"jpeg": 65500, "webp": 16383}
+
+
+def open_raster(source: Source) -> Raster:
+    with open_binary(source) as file:
+        head = file.read(HEAD_LENGTH)
+        kind = str(kind_of(head))
+        picture = _open(file, kind)
+        # The further pictures in a phone's JPEG are previews and depth maps.
+        frames = 1 if kind == "jpeg" else getattr(picture, "n_frames", 1)
+        is_indexed = picture.mode == "P" and frames == 1
+        mode = "P" if is_indexed else _mode(picture, frames)
+        channels = PIL.Image.getmodebands(mode)
+        return Raster(
+            kind,
+            _Frames(source, kind, mode, frames),
+            (frames,) * (frames > 1) + (picture.height, picture.width) + (channels,) * (channels > 1),
+            np.dtype(np.uint16 if mode == "I;16" else np.uint8),
+            "T" * (frames > 1) + "YX" + "C" * (channels > 1),
+            colour="cmyk" if mode == "CMYK" else "rgb" if is_indexed or channels >= 3 else None,
+            palette=_palette(picture) if is_indexed else None,
+            alpha=channels - 1 if mode.endswith("A") else None,
+            lossy=kind == "jpeg" or (kind == "webp" and b"VP8 " in head),
+        ).upright(orientation(picture.info.get("exif", b"")))
+
+
+def orientation(exif: bytes) -> int:
+    tags = PIL.Image.Exif()
+    try:
+        tags.load(exif)
+    except SyntaxError:  # viewers show a picture with unreadable EXIF as it is stored
+        return 1
+    return tags.get(Base.Orientation, 1)
+
+
+def _open(file: BinaryIO, kind: str) -> PIL.Image.Image:
+    try:
+        return PIL.Image.open(file, formats=[_PILLOW_NAMES[kind]])
+    except PIL.UnidentifiedImageError:
+        raise ValueError(f"the {kind.upper()} header cannot be read") from None
+
+
+def _mode(picture: PIL.Image.Image, frames: int) -> str:
+    if picture.mode.startswith("I"):
+        return "I;16"
+    if frames > 1 or "transparency" in picture.info:  # any later frame may bring colour or transparency
+        return "RGBA"
+    return picture.mode if picture.mode in ("L", "LA", "RGB", "RGBA", "CMYK") else "L"
+
+
+def _palette(picture: PIL.Image.Image) -> np.ndarray:
+    assert picture.palette is not None
+    layout, data = picture.palette.getdata()
+    swatch = PIL.Image.new("P", (1, 1))
+    swatch.putpalette(data, layout)
+    colours = np.array(swatch.getpalette(), np.uint8).reshape(-1, 3)
+    if "transparency" not in picture.info:
+        return colours
+    colours = np.pad(colours, ((0, 256 - len(colours)), (0, 1)))
+    colours[:, 3] = np.where(np.arange(256) == picture.info["transparency"], 0, 255)
+    return colours
+
+
+@dataclass(frozen=True)
+class _Frames:
+    source: Source
+    kind: str
+    mode: str
+    count: int
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        frames = []
+        with open_binary(self.source) as file:
+            picture = _open(file, self.kind)
+            for index in range(self.count):
+                picture.seek(index)
+                frames.append(
+                    np.asarray(picture if picture.mode == self.mode else picture.convert(self.mode))
+                )
+        return (np.stack(frames) if self.count > 1 else frames[0])[region]
+
+
+def axes_for(output: Output) -> str:
+    longest = _LONGEST_SIDES.get(KIND_OF_SUFFIX[output.suffix])
+    if longest and max(output.shape) > longest:
+        raise InputError(f"{output.suffix} cannot hold a side of over {longest} pixels; write .png or .tif")
+    return output.picture_axes(("uint8",))
+
+
+def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
+    kind = KIND_OF_SUFFIX[output.suffix]
+    picture = PIL.Image.fromarray(np.ascontiguousarray(array))
+    if output.content == "labels":
+        picture.putpalette(label_palette())
+    # Given a real file, Pillow writes to its descriptor and overlooks a short write on a full disk.
+    encoded = io.BytesIO()
+    picture.save(encoded, _PILLOW_NAMES[kind], **_SAVE_OPTIONS.get(kind, {}))
+    file.write(encoded.getbuffer())
