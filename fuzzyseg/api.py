@@ -191,6 +191,8 @@ def memory_needed(shape: Sequence[int], dtype: Any, options: Options, membership
     planes = (per_channel + 2 * options.fits_field + options.flatten) * channels + max(
         per_class, memberships
     ) * classes
+    if options.chosen_method.holds_patches:
+        planes += options.settings().window ** (2 + (shape[1] > 1))
     if _goes_by_blocks(pixels, options):
         block = 2 * math.prod(VOLUME_BLOCK if shape[1] > 1 else PLANE_BLOCK)
         pixels = min(pixels, block * thread_count())

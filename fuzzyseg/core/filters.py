@@ -67,7 +67,9 @@ class Blur(Separable):
     """A weighted mean of the valid pixels around each pixel. With `fill`, masked pixels get one too."""
 
     def __init__(self, grid: Grid, weights: np.ndarray, fill: bool = False) -> None:
-        super().__init__(grid, [weights / weights.sum()] * len(grid.axes))
+        """`weights` is one row for all axes, or a row for each."""
+        rows = np.broadcast_to(weights, (len(grid.axes), weights.shape[-1]))
+        super().__init__(grid, [row / row.sum() for row in rows])
         if grid.is_masked:
             self.factor = self(valid_as_planes(grid))
             grid.run(_invert, self.factor, None if fill else grid.valid)

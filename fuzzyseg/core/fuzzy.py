@@ -84,6 +84,8 @@ def cost_of(distance: Value, sharpness: float | None) -> Value:
 def power(base: Value, exponent: float) -> Value:
     if exponent == 2.0:
         return base * base
+    if exponent == 1.0:
+        return base
     return exp(exponent * log(maximum(base, 1e-37)))
 
 
@@ -96,7 +98,7 @@ def to_memberships(work: Slots, classes: int, fuzziness: float) -> None:
     total = 0.0
     for k in range(classes):
         ratio = lowest / maximum(work[k], SMALLEST_COST)
-        share = ratio if fuzziness == 2.0 else power(ratio, 1.0 / (fuzziness - 1.0))
+        share = power(ratio, 1.0 / (fuzziness - 1.0))
         work[k], work[classes + k] = share, share * ratio
         total += share
     inverse = 1.0 / total

@@ -175,6 +175,12 @@ class Grid:
         self.mirror(flags[:1])
         return self.mirror(planes)
 
+    def on_host(self) -> Grid:
+        grid = Grid(self.shape, self.reach)
+        grid.valid, grid.counted = on_host(self.valid), on_host(self.counted)
+        grid.count, grid.is_masked = self.count, self.is_masked
+        return grid
+
     def planes(self, count: int, dtype: Any = np.float32) -> Planes:
         return self.device.zeros((count, self.length), dtype)
 

@@ -40,7 +40,7 @@ def _to_lab(
     work: Slots,
     sums: Slots,
     rgb: Planes,
-    valid: Planes,
+    valid: Planes | None,
     matrix: np.ndarray,
     limits: tuple,
     out: Planes,
@@ -53,12 +53,14 @@ def _to_lab(
         work[3 + row] = _cube_root(
             matrix[row, 0] * work[0] + matrix[row, 1] * work[1] + matrix[row, 2] * work[2]
         )
-    out[0, at] = valid[at] * (black + span * (1.16 * work[4] - 0.16))
-    out[1, at] = valid[at] * span * 5.0 * (work[3] - work[4])
-    out[2, at] = valid[at] * span * 2.0 * (work[4] - work[5])
+    kept = 1.0 if valid is None else valid[at]
+    out[0, at] = kept * (black + span * (1.16 * work[4] - 0.16))
+    out[1, at] = kept * span * 5.0 * (work[3] - work[4])
+    out[2, at] = kept * span * 2.0 * (work[4] - work[5])
 
 
-def to_features(grid: Grid, planes: Planes, space: str, scale: Scale) -> Planes:
+def to_features(grid: Grid, planes: Planes, space: str, scale: Scale, fill: bool = False) -> Planes:
+    """With `fill`, masked pixels have values too, and keep them."""
     if space == "rgb":
         return planes
     if space == "gray":
@@ -68,7 +70,13 @@ def to_features(grid: Grid, planes: Planes, space: str, scale: Scale) -> Planes:
     else:
         features, limits = grid.planes(3), (scale.black, 255 * scale.grey)
         grid.run(
-            _to_lab, planes, grid.valid, _SRGB_TO_RELATIVE_XYZ.astype(np.float32), limits, features, work=6
+            _to_lab,
+            planes,
+            None if fill else grid.valid,
+            _SRGB_TO_RELATIVE_XYZ.astype(np.float32),
+            limits,
+            features,
+            work=6,
         )
     return grid.mirror(features)
 

@@ -23,6 +23,8 @@ from fuzzyseg.methods.start import start_from_levels
 Prefilter = Callable[[Scene, Settings], Planes]
 SpatialTerm = Callable[[Scene, Settings], tuple[Planes, Terms]]
 """The image to cluster, and what is added to its costs."""
+MembershipFilter = Callable[[Planes, Planes], Planes]
+"""Filters memberships into the second planes, and returns those."""
 Bandwidth = Callable[[Grid, Planes, Scene], float]
 """The h of the Gaussian kernel, for some planes of samples."""
 
@@ -62,6 +64,8 @@ def deviation_bandwidth(grid: Grid, image: Planes, scene: Scene) -> float:
 class Fcm(Iterative):
     """Fuzzy c-means on pixels, with a Gaussian kernel if given a bandwidth."""
 
+    membership_filter: MembershipFilter | None = None
+
     def __init__(
         self,
         scene: Scene,
@@ -93,10 +97,12 @@ class Fcm(Iterative):
     def memberships(self, fit: Fit) -> Planes:
         memberships = self.grid.planes(len(fit.centers))
         partition(self.grid, self.data(fit.centers), self.terms, memberships=memberships)
+        if self.membership_filter:
+            return self.membership_filter(memberships, self.grid.planes(len(fit.centers)))
         return memberships
 
     def labels(self, fit: Fit) -> Planes:
-        if type(self).memberships is not Fcm.memberships:
+        if self.membership_filter:
             return super().labels(fit)
         labels = self.grid.planes(1, np.uint8)  # straight from the costs, with no plane for each class
         partition(self.grid, self.data(fit.centers), self.terms, labels=labels)

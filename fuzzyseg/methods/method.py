@@ -25,12 +25,13 @@ class Parameter:
     choices: tuple[str, ...] = ()
 
     @property
+    def is_whole(self) -> bool:
+        return isinstance(self.default, int)
+
+    @property
     def allowed(self) -> str:
-        return (
-            " or ".join(self.choices)
-            if self.choices
-            else f"a number from {self.lowest:g} to {self.highest:g}"
-        )
+        kind = "a whole number" if self.is_whole else "a number"
+        return " or ".join(self.choices) or f"{kind} from {self.lowest:g} to {self.highest:g}"
 
     def parse(self, given: str | float) -> float | str:
         if given in self.choices:
@@ -39,7 +40,7 @@ class Parameter:
             number = math.nan if self.choices else float(given)
         except (TypeError, ValueError):
             number = math.nan
-        if not self.lowest <= number <= self.highest:
+        if not self.lowest <= number <= self.highest or (self.is_whole and number % 1):
             raise UsageError(f"parameter {self.name} must be {self.allowed}, not {given!r}")
         return number
 
@@ -79,6 +80,8 @@ class Method:
     """How many times that far a label depends on the image; None if on all of it."""
     plane_count: tuple[int, int] = (3, 0)
     """For the memory estimate: the float32 planes it holds for each channel, and for each class."""
+    holds_patches: bool = False
+    """It also holds one for each member of the window."""
     color_space: str | None = None
     """The space that it is defined in, for a colour image."""
     takes_fuzziness: bool = True

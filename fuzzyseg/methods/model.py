@@ -102,6 +102,6 @@ class Model:
             stored["color_space"],
             stored["flatten"],
             Settings(**stored["settings"]),
-            Scale(scale["offset"], scale["gain"], tuple(scale["nominal"]), tuple(scale["extremes"])),
+            Scale(**scale | {name: tuple(scale[name]) for name in ("nominal", "extremes")}),
             Fit(**fit | {"centers": np.array(fit["centers"], float)}),
         )

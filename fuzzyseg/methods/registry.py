@@ -8,9 +8,21 @@ from importlib import import_module
 from fuzzyseg.errors import UsageError
 from fuzzyseg.methods.method import Method
 
-DEFAULT_METHOD = "agwrfcm"
+DEFAULT_METHOD = "adaptive"
 
-_FAMILIES = ("classical",)
+_FAMILIES = (
+    "adaptive",
+    "grey_weighting",
+    "classical",
+    "kernel_distance",
+    "local_information",
+    "smoothed_memberships",
+    "guided",
+    "patches",
+    "class_sizes",
+    "regions",
+    "bias_field",
+)
 
 
 def _each_method() -> Iterator[Method]:

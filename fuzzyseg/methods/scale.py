@@ -29,6 +29,7 @@ class Scale:
     gain: float
     nominal: Range
     extremes: Range
+    median: float = 0.0
 
     @classmethod
     def measure(cls, sample: Frame, limits: Range, dtype: np.dtype, value_range: Range | None) -> Scale:
@@ -41,13 +42,14 @@ class Scale:
             (values if sample.valid is None else values[:, sample.valid[places]]).astype(float), None
         )
         tail = int(_TAIL * len(values))
-        ends = np.array([*limits, *(values[[tail, -1 - tail]] if len(values) else limits)])
-        lowest, highest, low, high = map(float, restored(ends) if dtype == np.float32 else ends)
+        ranked = values[[tail, len(values) // 2, -1 - tail]] if len(values) else (limits[0], *limits)
+        ends = np.array([*limits, *ranked])
+        lowest, highest, low, median, high = map(float, restored(ends) if dtype == np.float32 else ends)
         if low == high:
             low, high = lowest, highest
         nominal = value_range or range_holding(dtype, lowest, highest)
         gain = SPREAD / (high - low) if high > low else 1.0
-        return cls(low, gain, (float(nominal[0]), float(nominal[1])), (lowest, highest))
+        return cls(low, gain, (float(nominal[0]), float(nominal[1])), (lowest, highest), median)
 
     def to_working(self, values: np.ndarray) -> np.ndarray:
         return (values - self.offset) * self.gain

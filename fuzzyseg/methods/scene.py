@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fuzzyseg.core.devices import HOST, Device
+from fuzzyseg.core.devices import HOST, Device, on_host
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.core.lanes import Planes
 from fuzzyseg.methods.color import to_features
@@ -43,6 +43,12 @@ class Scene:
             source = grid.mirror(flattened(grid, source, scale))
         image = to_features(grid, source, color_space, scale)
         return cls(grid, image, source, scale, color_space, frame.spacing, frame.origin)
+
+    def on_host(self) -> Scene:
+        if self.grid.device is HOST:
+            return self
+        grid = self.grid.on_host()
+        return replace(self, grid=grid, image=on_host(self.image), source=on_host(self.source))
 
     @property
     def channels(self) -> int:

@@ -156,6 +156,7 @@ def weighted_means(v, *terms):
 def median_memberships(u, grid):
     """Median-filter each class and renormalise; a pixel whose medians are all 0 keeps its memberships."""
     medians = grid.median(u)
+    medians *= medians.sum(axis=0) > 1e-15  # near m = 1, where float64 still holds what is 0 for any purpose
     return divide(medians, medians.sum(axis=0), otherwise=u)
 
 

@@ -1,12 +1,14 @@
 """The methods that cluster watershed regions, in the parts before and after the watershed.
 
 Watersheds break ties in their own ways, so the clustering takes `regions` (an integer map, 0 = masked)
-ready-made. x and the centres are in the method's feature space: Ohta for aco-watershed, CIELAB for sffcm.
+ready-made. The centres are in the method's feature space: Ohta for aco-watershed, CIELAB for sffcm.
+x is in Ohta features for aco-watershed, and in RGB for sffcm.
 Every part accepts all of its method's parameters, though it uses only some.
 """
 
 import numpy as np
 from scipy import ndimage
+from skimage.color import rgb2lab
 
 from tests.reference.morphology import open_and_close
 from tests.reference.notation import Grid, alternate, cluster, memberships, on_images, weighted_means
@@ -63,9 +65,14 @@ def rescale(image, valid_values):
     return (image - low) / (high - low)
 
 
+def to_lab(rgb):
+    """(channel, ...) on 0..255. A grey image stays as it is."""
+    return rgb2lab(rgb / 255, channel_axis=0) if len(rgb) == 3 else rgb
+
+
 def sffcm_gradient(x, grid):
     squares = []
-    for channel in grid.blur(x, sigma=1.0, radius=2):
+    for channel in to_lab(grid.blur(x, sigma=1.0, radius=2)):
         magnitude = np.linalg.norm(derivatives(rescale(channel, channel[grid.valid]), grid), axis=0)
         squares.append(rescale(magnitude, magnitude) ** 2)
     return np.sqrt(sum(squares))
@@ -92,5 +99,5 @@ def sffcm_relief(x, valid, radius=3):
 def sffcm(x, grid, v, m, iterations, regions, radius=3):
     """Lei et al. 2019."""
     z, sizes, region_of = summarise_regions(x, grid, regions, np.median)
-    v, u = cluster(z, v, m, iterations, weights=sizes)
+    v, u = cluster(to_lab(z), v, m, iterations, weights=sizes)
     return v, u[:, region_of]

@@ -1,0 +1,144 @@
+"""Morphological reconstruction and the watershed. Both follow paths of any length, so they run on the host."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fuzzyseg.core.compiler import kernel, routine
+from fuzzyseg.core.grid import Grid
+from fuzzyseg.core.lanes import At, Planes, Slots, minimum
+
+_BEYOND = np.float32(1e30)
+
+
+def _neighbours(grid: Grid) -> tuple[int, ...]:
+    """In rising order. As a tuple their number is known when compiling, so loops over them unroll."""
+    return tuple((grid.steps(3, center=False) @ grid.strides).tolist())
+
+
+@kernel
+def _widen(
+    at: At, work: Slots, sums: Slots, narrower: Planes, source: Planes, rows: np.ndarray, out: Planes
+) -> None:
+    least = minimum(narrower[at], minimum(narrower[at - 1], narrower[at + 1]))
+    for row in range(len(rows)):
+        least = minimum(least, source[at + rows[row]])
+    out[at] = least
+
+
+def _erode(grid: Grid, source: Planes, radius: int, is_round: bool) -> Planes:
+    """Rows of the footprint join from the widest on, and each pass widens those that have by one pixel."""
+    steps = grid.steps(2 * radius + 1)
+    steps = steps[steps[:, 2] == 0]
+    room = radius**2 - (steps**2).sum(1) * is_round
+    offsets, half_widths = (steps @ grid.strides)[room >= 0], np.sqrt(room[room >= 0]).astype(int)
+    eroded, spare = np.full((2, grid.length), _BEYOND)
+    for half_width in range(radius, -1, -1):
+        grid.run(_widen, eroded, source, offsets[half_widths == half_width], spare)
+        eroded, spare = spare, eroded
+    return eroded
+
+
+@routine
+def _reconstruct(
+    marker: Planes, limit: Planes, span: tuple, neighbours: tuple, queue: np.ndarray, is_queued: np.ndarray
+) -> None:
+    """Vincent's hybrid algorithm: a scan each way, then a queue for what has to travel against both."""
+    half, head, tail = len(neighbours) // 2, 0, 0
+    for at in range(span[0], span[1]):
+        value = marker[np.uint64(at)]
+        for j in range(half):
+            value = max(value, marker[np.uint64(at + neighbours[j])])
+        marker[np.uint64(at)] = min(value, limit[np.uint64(at)])
+    for at in range(span[1] - 1, span[0] - 1, -1):
+        value, lowest_open = marker[np.uint64(at)], _BEYOND
+        for j in range(half):
+            near = np.uint64(at - neighbours[j])
+            value = max(value, marker[near])
+            lowest_open = min(lowest_open, marker[near] if marker[near] < limit[near] else _BEYOND)
+        value = min(value, limit[np.uint64(at)])
+        marker[np.uint64(at)], queue[tail], is_queued[np.uint64(at)] = value, at, lowest_open < value
+        tail += lowest_open < value
+    while head != tail:
+        at, head = queue[head], head + 1 if head + 1 < len(queue) else 0
+        value, is_queued[np.uint64(at)] = marker[np.uint64(at)], False
+        for j in range(len(neighbours)):
+            near = np.uint64(at + neighbours[j])
+            if marker[near] < min(value, limit[near]):
+                marker[near] = min(value, limit[near])
+                if not is_queued[near]:
+                    queue[tail], is_queued[near] = near, True
+                    tail = tail + 1 if tail + 1 < len(queue) else 0
+
+
+def open_and_close(image: np.ndarray, valid: np.ndarray, radius: int, is_round: bool) -> np.ndarray:
+    """An opening, then a closing, by reconstruction of a (z, y, x) image with a square or a disc."""
+    grid = Grid(image.shape, radius)
+    inside, plane = grid.plane(bool), grid.plane()
+    grid.view(inside)[:], grid.view(plane)[:] = valid, image
+    queue, is_queued = np.empty(grid.length, np.int64), grid.plane(bool)
+    for _ in range(2):  # a closing is the opening of the negative
+        source = grid.mirror(np.where(inside, plane, _BEYOND)[None])[0]
+        marker = np.where(inside, _erode(grid, source, radius, is_round), -_BEYOND)
+        span = (grid.span.start, grid.span.stop)
+        _reconstruct(marker, np.where(inside, plane, -_BEYOND), span, _neighbours(grid), queue, is_queued)
+        plane = -marker
+    return grid.view(np.where(inside, plane, 0))
+
+
+def _spread_over_plateau(
+    relief: Planes, neighbours: tuple, downhill: np.ndarray, queue: np.ndarray, tail: int
+) -> None:
+    """Let each queued pixel drain its level neighbours that have no way down yet, breadth first."""
+    head = 0
+    while head < tail:
+        at, head = queue[head], head + 1
+        for j in range(len(neighbours)):
+            near = np.uint64(at + neighbours[j])
+            if downhill[near] == 0 and relief[near] == relief[at]:
+                downhill[near], queue[tail], tail = at, near, tail + 1
+
+
+@routine
+def _drain(
+    relief: Planes,
+    span: tuple,
+    neighbours: tuple,
+    downhill: np.ndarray,
+    queue: np.ndarray,
+    basins: np.ndarray,
+) -> None:
+    tail = 0
+    for at in range(span[0], span[1]):
+        own = lowest = relief[np.uint64(at)]
+        target, is_level = 0, False
+        for j in range(len(neighbours)):
+            height = relief[np.uint64(at + neighbours[j])]
+            target = at + neighbours[j] if height < lowest else target
+            lowest, is_level = min(height, lowest), is_level | (height == own)
+        if own < _BEYOND:
+            downhill[at], queue[tail] = target, at
+            tail += is_level & (target != 0)
+    _spread_over_plateau(relief, neighbours, downhill, queue, tail)
+    count = 0
+    for at in range(span[0], span[1]):
+        if downhill[at] == 0 and relief[at] < _BEYOND:  # what is left are the regional minima
+            count += 1
+            basins[at], downhill[at], queue[0] = count, at, at
+            _spread_over_plateau(relief, neighbours, downhill, queue, 1)
+    for at in range(span[0], span[1]):
+        end = step = at
+        while basins[end] == 0 and downhill[end] != 0:
+            end = downhill[end]
+        while step != end:
+            basins[step], step = basins[end], downhill[step]
+
+
+def watershed(relief: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Each valid pixel's basin, from 1: the regional minimum that it reaches by way of its lowest neighbours."""
+    grid = Grid(relief.shape, 1)
+    plane = np.full(grid.length, _BEYOND)
+    grid.view(plane)[:] = np.where(valid, relief, _BEYOND)
+    downhill, queue, basins = grid.planes(3, np.int64)
+    _drain(plane, (grid.span.start, grid.span.stop), _neighbours(grid), downhill, queue, basins)
+    return grid.view(basins)

@@ -1,0 +1,44 @@
+"""Lu and Ge's methods: an adaptive grey-weighted filter, then one of three distances."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from fuzzyseg.core.grid import Grid
+from fuzzyseg.core.lanes import Planes
+from fuzzyseg.methods.fcm import Levels, variance_bandwidth
+from fuzzyseg.methods.method import Method, Parameter
+from fuzzyseg.methods.scene import Scene
+from fuzzyseg.methods.window_weights import grey_weighted
+
+
+def _fixed_bandwidth(grid: Grid, image: Planes, scene: Scene) -> float:
+    return (150 * scene.scale.grey) ** 2
+
+
+_SCALE = "The paper gives no intensity scale; 0..255 reproduces its figures."
+_filtered = partial(Levels, prefilter=grey_weighted)
+_method = partial(
+    Method,
+    use="Gaussian and impulse noise on broad regions. Widen the window to 5 or 7 above sigma 50.",
+    citation="Lu and Ge 2018, CAAI Transactions on Intelligent Systems 13(4):584-593",
+    parameters=(Parameter("softness", 1.0, "grey levels over which a weight falls by e", lowest=0.001),),
+    fits_on_sample=True,
+    gpu=True,
+)
+
+METHODS = [
+    _method(
+        "agwrfcm",
+        partial(_filtered, bandwidth=variance_bandwidth),
+        "Adaptive grey weighting with a robust distance",
+        reading=f"{_SCALE} The bandwidth is the variance of the filtered image, not of the input.",
+    ),
+    _method("agwfcm", _filtered, "Adaptive grey weighting with the Euclidean distance", reading=_SCALE),
+    _method(
+        "agwkfcm",
+        partial(_filtered, bandwidth=_fixed_bandwidth),
+        "Adaptive grey weighting with a Gaussian kernel",
+        reading=f"{_SCALE} Nor does it give the bandwidth; 150 grey levels is used.",
+    ),
+]

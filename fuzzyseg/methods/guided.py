@@ -1,0 +1,199 @@
+"""Methods that pass the memberships through He's guided filter, with the image as the guide."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyseg.core import filters
+from fuzzyseg.core.compiler import kernel
+from fuzzyseg.core.lanes import At, Planes, Slots, maximum, minimum
+from fuzzyseg.methods.carried import Carried, NeighbourWeights
+from fuzzyseg.methods.classical import alpha
+from fuzzyseg.methods.fcm import SpatialTerm, deviation_bandwidth
+from fuzzyseg.methods.kernel_distance import with_mean, with_median
+from fuzzyseg.methods.local_information import by_distance, by_distance_and_variation
+from fuzzyseg.methods.method import Method, Parameter, Settings
+from fuzzyseg.methods.scene import Scene
+from fuzzyseg.methods.smoothed_memberships import renormalise
+
+
+class Guide(NamedTuple):
+    plane: Planes
+    mean: Planes
+    mean_square: Planes
+    epsilon: float
+
+
+@kernel
+def _multiply(at: At, work: Slots, sums: Slots, planes: Planes, factors: Planes, out: Planes) -> None:
+    """By one plane, or plane by plane."""
+    for plane in range(planes.shape[0]):
+        out[plane, at] = planes[plane, at] * factors[min(plane, factors.shape[0] - 1), at]
+
+
+@kernel
+def _fit_to_guide(
+    at: At, work: Slots, sums: Slots, guide: Guide, means: Planes, products: Planes, lines: Planes
+) -> None:
+    """For each class, the slope and the intercept of its membership on the guide."""
+    classes, mean = means.shape[0], guide.mean[0, at]
+    inverse = 1.0 / (maximum(guide.mean_square[0, at] - mean * mean, 0.0) + guide.epsilon)
+    for k in range(classes):
+        slope = (products[k, at] - mean * means[k, at]) * inverse
+        lines[k, at], lines[classes + k, at] = slope, means[k, at] - slope * mean
+
+
+@kernel
+def _follow_guide(
+    at: At,
+    work: Slots,
+    sums: Slots,
+    guide: Planes,
+    lines: Planes,
+    valid: Planes,
+    memberships: Planes,
+    out: Planes,
+) -> None:
+    classes = out.shape[0]
+    for k in range(classes):
+        work[k] = minimum(maximum(lines[k, at] * guide[0, at] + lines[classes + k, at], 0.0), valid[at])
+    renormalise(at, work, memberships, out)
+
+
+class GuidedFilter:
+    def __init__(self, scene: Scene, settings: Settings) -> None:
+        self.grid, self.box = scene.grid, filters.box(scene.grid, settings.window)
+        plane, squares = filters.channel_mean(self.grid, scene.image), self.grid.planes(1)
+        self.grid.run(_multiply, plane, plane, squares)
+        epsilon = settings.params["epsilon"] * (255 * scene.scale.grey) ** 2
+        self.guide = Guide(plane, self.box(plane), self.box(squares), epsilon)
+        self.means: Planes = None
+
+    def __call__(self, memberships: Planes, out: Planes) -> Planes:
+        grid, classes = self.grid, out.shape[0]
+        if self.means is None:
+            self.means, self.products = grid.planes(classes), grid.planes(classes)
+            self.lines, self.smooth_lines = grid.planes(2 * classes), grid.planes(2 * classes)
+        self.box(memberships, self.means)
+        self.mean_product(memberships, self.guide.plane, self.products)
+        grid.run(_fit_to_guide, self.guide, self.means, self.products, self.lines)
+        self.box(self.lines, self.smooth_lines)
+        grid.run(
+            _follow_guide, self.guide.plane, self.smooth_lines, grid.valid, memberships, out, work=classes
+        )
+        return out
+
+    def mean_product(self, memberships: Planes, factors: Planes, out: Planes) -> Planes:
+        products = self.lines[: out.shape[0]]
+        self.grid.run(_multiply, memberships, factors, products)
+        return self.box(products, out)
+
+
+@kernel
+def _fit_to_memberships(
+    at: At, work: Slots, sums: Slots, moments: tuple, image_mean: Planes, epsilon: float, lines: Planes
+) -> None:
+    """One slope for each class, over their pooled variance, and then the intercept."""
+    means, squares, products = moments
+    classes, variance, intercept = means.shape[0], 0.0, image_mean[0, at]
+    for k in range(classes):
+        variance += squares[k, at] - means[k, at] * means[k, at]
+    inverse = 1.0 / (maximum(variance, 0.0) + epsilon)
+    for k in range(classes):
+        slope = (products[k, at] - means[k, at] * image_mean[0, at]) * inverse
+        lines[k, at] = slope
+        intercept -= slope * means[k, at]
+    lines[classes, at] = intercept
+
+
+@kernel
+def _follow_memberships(
+    at: At, work: Slots, sums: Slots, memberships: Planes, lines: Planes, out: Planes
+) -> None:
+    total = lines[memberships.shape[0], at]
+    for k in range(memberships.shape[0]):
+        total += lines[k, at] * memberships[k, at]
+    out[0, at] = total
+
+
+class Alternating(Carried):
+    """Also filters the image with the memberships as its guide, and clusters that in the next iteration."""
+
+    membership_filter: GuidedFilter
+
+    def __init__(
+        self,
+        scene: Scene,
+        settings: Settings,
+        spatial: SpatialTerm | None = None,
+        neighbours: NeighbourWeights | None = None,
+    ) -> None:
+        super().__init__(scene, settings, spatial, deviation_bandwidth, neighbours, GuidedFilter)
+        self.spatial, self.has_memory = spatial, True
+        self.image_mean, self.filtered = (
+            self.membership_filter.box(scene.image),
+            self.grid.planes(scene.channels),
+        )
+
+    def begin(self, centers: np.ndarray) -> None:
+        super().begin(centers)
+        self.squares = self.grid.planes(len(centers))
+
+    def step(self, centers: np.ndarray) -> np.ndarray:
+        moved = super().step(centers)
+        grid, guided, epsilon = self.grid, self.membership_filter, self.settings.params["epsilon"]
+        lines, smooth_lines = guided.lines[: len(centers) + 1], guided.smooth_lines[: len(centers) + 1]
+        moments = (guided.means, guided.mean_product(self.raw, self.raw, self.squares), guided.products)
+        for channel in (slice(index, index + 1) for index in range(self.scene.channels)):
+            if self.scene.channels > 1:  # a grey image is the guide, whose products are there already
+                guided.mean_product(self.raw, self.scene.image[channel], guided.products)
+            grid.run(_fit_to_memberships, moments, self.image_mean[channel], epsilon, lines)
+            grid.run(_follow_memberships, self.raw, guided.box(lines, smooth_lines), self.filtered[channel])
+        self.image = self.filtered
+        if self.spatial:
+            second = self.spatial(replace(self.scene, image=self.filtered), self.settings)[1].second
+            self.terms = self.terms._replace(second=second)
+        return moved
+
+
+_EPSILON = Parameter("epsilon", 0.01, "variance, on 0..1, below which the guide counts as flat", lowest=1e-6)
+
+
+def _wrapped(base: str, *parameters: Parameter, **parts: SpatialTerm | NeighbourWeights) -> Method:
+    return Method(
+        f"gf-{base}",
+        partial(Alternating, **parts),
+        f"{base} with image and memberships guiding each other's filter",
+        f"Heavy Rician noise, where {base} alone breaks up.",
+        "Qiao, Wu, Li and Wang 2022, Computer Engineering 48(8):224-233",
+        reading="The paper's one slope for all classes is always 0, so each class has its own here.",
+        parameters=(_EPSILON, *parameters),
+        halo=16,
+        plane_count=(10, 13),
+        gpu=True,
+    )
+
+
+METHODS = [
+    Method(
+        "fcm-gf",
+        partial(Carried, membership_filter=GuidedFilter),
+        "fcm with a guided filter of the memberships",
+        "Moderate Gaussian noise with sharp edges. A window of 5 often does better.",
+        "Guo, Chen, Chen and Zhou 2018, Digital Signal Processing 83",
+        reading="The paper was unavailable. The steps follow Qiao et al.'s description of it.",
+        parameters=(_EPSILON,),
+        halo=2,
+        plane_count=(5, 12),
+        gpu=True,
+    ),
+    _wrapped("kfcm"),
+    _wrapped("kfcm-s1", alpha(3.8), spatial=with_mean),
+    _wrapped("kfcm-s2", alpha(3.8), spatial=with_median),
+    _wrapped("kflicm", neighbours=by_distance),
+    _wrapped("kwflicm", neighbours=by_distance_and_variation),
+]
