@@ -1,0 +1,106 @@
+"""The standard streams: data on stdout; messages and progress on stderr; and the exit code they add up to."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from fuzzyseg.workflows.batch import Failure
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+FAILED, USAGE, NOT_MET = 1, 2, 3
+_CLOSED_PIPE = 141
+
+
+class Stopped(BaseException):
+    """The run ends now, with this exit code, whatever other threads are doing."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters and bytes that are not UTF-8 as escapes."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) & 255:02x}", text)
+
+
+class Console:
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
+        self._codes: set[int] = set()
+        self._errors: set[str] = set()
+        self._bar: Any = None
+
+    @property
+    def exit_code(self) -> int:
+        return next((code for code in (USAGE, FAILED, NOT_MET) if code in self._codes), 0)
+
+    def write(self, data: str | bytes) -> None:
+        """Send data to stdout. File names go out as the bytes they are."""
+        if isinstance(data, str):
+            data = data.encode(sys.getfilesystemencoding(), "surrogateescape")
+        try:
+            with self._bar.external_write_mode() if self._bar else nullcontext():
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise Stopped(_CLOSED_PIPE) from None
+        except OSError as error:
+            self.error(f"cannot write to standard output: {error.strerror}")
+            raise Stopped(FAILED) from None
+
+    def note(self, message: str) -> None:
+        if not self.quiet:
+            self._say(message)
+
+    def error(self, message: str, code: int = FAILED) -> None:
+        self._codes.add(code)
+        if message not in self._errors:  # an experiment meets a bad file once per noise level
+            self._errors.add(message)
+            self._say(message if code == NOT_MET else f"error: {message}")
+
+    def fail(self, name: str, failure: Failure) -> None:
+        is_named = failure.message.startswith((f"{Path(name)}: ", "standard input: "))
+        message = failure.message if is_named else f"{name}: {failure.message}"
+        self.error(message, USAGE if failure.is_usage else FAILED)
+
+    def _say(self, message: str) -> None:
+        try:
+            with self._bar.external_write_mode(sys.stderr) if self._bar else nullcontext():
+                print(f"fuzzyseg: {printable(message)}", file=sys.stderr, flush=True)
+        except BrokenPipeError:
+            raise Stopped(_CLOSED_PIPE) from None
+
+    def run(
+        self, function: Callable[[Any], Result], jobs: Sequence[Job], threads: int | None
+    ) -> Iterator[tuple[Job, Result]]:
+        """The jobs that succeed, with their results, in order. A job's `files` names it if it fails."""
+        from fuzzyseg.core.loading import on_first_compile
+        from fuzzyseg.workflows.batch import Failure, run_locally
+
+        if sys.stderr.isatty():
+            on_first_compile(lambda: self.note("compiling for this machine; later runs start at once"))
+        if len(jobs) > 1 and not self.quiet and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=len(jobs), unit="image", leave=False)
+        job: Any
+        try:
+            for job, outcome in zip(jobs, run_locally(function, jobs, threads), strict=True):
+                if isinstance(outcome, Failure):
+                    self.fail(job.files.name, outcome)
+                else:
+                    yield job, outcome
+                if self._bar:
+                    self._bar.update()
+        finally:
+            if self._bar:
+                self._bar.close()
+            self._bar = None

@@ -1,0 +1,210 @@
+"""Settle every input, side input and output of a run before any work, so that nothing can be overwritten."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fuzzyseg import formats
+from fuzzyseg.cli.console import Console
+from fuzzyseg.cli.inputs import STREAM, Input, SideInput, entry, fill, find_inputs, is_template
+from fuzzyseg.errors import InputError, UsageError
+from fuzzyseg.formats.kinds import dicom_files
+from fuzzyseg.workflows.batch import Failure
+from fuzzyseg.workflows.files import CONTENTS, Files, default_suffix
+
+#: An output with no option given: it goes beside the input, or to stdout if that is stdin.
+BESIDE = ""
+_MAIN_OUTPUTS = ("labels", "binary", "noisy")
+
+
+@dataclass
+class _Candidate:
+    item: Input
+    sides: dict[str, Path] = field(default_factory=dict)
+    outputs: dict[str, Path | None] = field(default_factory=dict)
+    failure: Failure | None = None
+
+
+def plan(
+    console: Console,
+    arguments: Sequence[str],
+    *,
+    sides: Mapping[str, str | None] | None = None,
+    outputs: Mapping[str, str | None] | None = None,
+    tags: tuple[str, ...] = (".noisy",),
+    also_read: Iterable[Path | None] = (),
+    also_written: Iterable[Path | None] = (),
+) -> list[Files]:
+    """The files of each input, in order. Inputs that cannot be planned are reported and left out.
+
+    `sides` and `outputs` hold options by role, None where not given. `also_read` and `also_written` are
+    files of the whole run, such as a model or a plot. `tags` are as in `SideInput`.
+    """
+    targets = {role: text for role, text in (outputs or {}).items() if text is not None}
+    run_outputs = [path for path in also_written if path]
+    everything = [_Candidate(item) for item in _find_all(console, arguments)]
+    for role, text in (sides or {}).items():
+        if text is not None:
+            _pair(everything, SideInput(role, text, tags))
+    candidates = _without(
+        everything, [path for each in everything for path in _others(each, each.sides.values())]
+    )
+
+    is_batch = len(candidates) > 1 or any(candidate.item.is_found for candidate in candidates)
+    for role, text in targets.items():
+        _place(candidates, role, text, is_batch)
+    # A file that was named, and would be its own output, stays in and is refused below.
+    named = {entry(c.item.path) for c in candidates if not c.item.is_found and _is_own_output(c)}
+    rerun = [path for each in candidates for path in _others(each, each.outputs.values())]
+    candidates = _without(candidates, [path for path in rerun if entry(path) not in named])
+
+    read = [candidate.item.source for candidate in candidates if isinstance(candidate.item.source, Path)]
+    read += [path for candidate in candidates for path in candidate.sides.values()]
+    _check_outputs(candidates, run_outputs, [*read, *(path for path in also_read if path)])
+    if everything and not candidates:
+        raise UsageError("every input is also an output or a side input of another; check the paths")
+    if passed_over := len(everything) - len(candidates):
+        console.note(f"passing over {passed_over} of the files: they are outputs or side inputs of this run")
+    for candidate in candidates:
+        if candidate.failure:
+            console.fail(candidate.item.name, candidate.failure)
+    return [Files(c.item.name, c.item.source, c.sides, c.outputs) for c in candidates if not c.failure]
+
+
+def _find_all(console: Console, arguments: Sequence[str]) -> list[Input]:
+    inputs: dict[str, Input] = {}
+    for argument in dict.fromkeys(arguments):
+        try:
+            for item in find_inputs(argument):
+                inputs.setdefault(item.name if isinstance(item.source, bytes) else entry(item.path), item)
+        except (InputError, OSError) as error:
+            console.fail(argument, Failure.of(error))
+    return list(inputs.values())
+
+
+def _pair(candidates: list[_Candidate], side: SideInput) -> None:
+    for candidate in candidates:
+        try:
+            candidate.sides[side.role] = side.for_input(candidate.item)
+        except (InputError, OSError) as error:
+            candidate.failure = candidate.failure or Failure.of(error)
+
+
+def _others(candidate: _Candidate, paths: Iterable[Path | None]) -> list[Path]:
+    return [path for path in paths if path and not _is_input(path, candidate)]
+
+
+def _is_input(path: Path, candidate: _Candidate) -> bool:
+    return path.name == candidate.item.path.name and entry(path) == entry(candidate.item.path)
+
+
+def _is_own_output(candidate: _Candidate) -> bool:
+    return any(path and _is_input(path, candidate) for path in candidate.outputs.values())
+
+
+def _without(candidates: list[_Candidate], paths: list[Path]) -> list[_Candidate]:
+    names = {candidate.item.path.name for candidate in candidates}
+    entries = {entry(path) for path in paths if path.name in names}
+    return [candidate for candidate in candidates if not entries or entry(candidate.item.path) not in entries]
+
+
+def _place(candidates: list[_Candidate], role: str, text: str, is_batch: bool) -> None:
+    """Give each candidate its output for this role."""
+    option = "-o" if role in _MAIN_OUTPUTS else f"--{role}"
+    tag = "labels" if role == "binary" else role
+    is_folder = text not in (STREAM, BESIDE) and not is_template(text) and _is_folder(text, is_batch)
+    if not (is_folder or is_template(text) or text == BESIDE) and len(candidates) > 1:
+        raise UsageError(
+            f"{option} {text} is one file for {len(candidates)} inputs; "
+            "give a folder, or a template with {stem}, {name} or {parent}"
+        )
+    for candidate in candidates:
+        item = candidate.item
+        if text == STREAM or (text == BESIDE and isinstance(item.source, bytes)):
+            candidate.outputs[role] = None
+        elif text == BESIDE or is_folder:
+            try:
+                path = item.path.resolve() if item.path.name in ("", "..") else item.path
+                name = f"{item.stem}.{tag}{default_suffix(role, item.source)}"
+                candidate.outputs[role] = (Path(text) if text else path.parent) / name
+            except (InputError, OSError) as error:
+                candidate.failure = candidate.failure or Failure.of(error)
+        else:
+            candidate.outputs[role] = fill(text, item) if is_template(text) else Path(text)
+
+
+def _is_folder(text: str, is_batch: bool) -> bool:
+    suffix = formats.suffix_of(text)
+    if suffix.endswith(".zarr"):  # a store is one image
+        return False
+    return (
+        text.endswith(("/", os.sep))
+        or Path(text).is_dir()
+        or (is_batch and suffix not in formats.IMAGE_SUFFIXES)
+    )
+
+
+def _check_outputs(candidates: list[_Candidate], run_outputs: list[Path], read: list[Path]) -> None:
+    written = [(path, "the whole run") for path in run_outputs]
+    streams: Counter[str] = Counter()
+    for candidate in candidates:
+        for role, path in candidate.outputs.items():
+            if path is None:
+                streams[role] += 1
+            else:
+                formats.check_output(path, CONTENTS[role])
+                written.append((path, f"the {role} of {candidate.item.name}"))
+    if streams.total() > 1:
+        raise UsageError("only one output can go to standard output; give the others a file")
+
+    writers: dict[str, str] = {}
+    existing: dict[tuple[int, int], Path] = {}
+    for path, writer in written:
+        # Resolved in full, since two outputs may be links to one file.
+        resolved = os.path.realpath(path)
+        if resolved in writers:
+            raise UsageError(
+                f"{path} would be both {writers[resolved]} and {writer}; "
+                "tell them apart with a template, using {parent} or {name}"
+            )
+        writers[resolved] = writer
+        if identity := _identity(path):
+            existing[identity] = path
+    replaces_folders = any(path.is_dir() for path in existing.values())
+    for source in read if existing else ():
+        # A Zarr output replaces a whole folder, and a DICOM input is all the files in one.
+        around = source.resolve().parents if replaces_folders else ()
+        inside = dicom_files(source) if source.is_dir() else ()
+        for file in (source, *around, *inside):
+            if (identity := _identity(file)) in existing:
+                raise UsageError(
+                    f"writing {existing[identity]} would replace {source}, which this run reads; "
+                    "choose another output"
+                )
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """What is the same for every name and link of one file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def check_stdout(planned: Sequence[Files], style: str = "text") -> bool:
+    """Whether an image goes to stdout, which must then be free and not a terminal."""
+    if not any(None in files.outputs.values() for files in planned):
+        return False
+    if style != "text":
+        raise UsageError(
+            f"--{style} and the image would share standard output; give the image a file with -o"
+        )
+    if sys.stdout.isatty():
+        raise UsageError("the image would be written to the terminal; redirect it, or give a file with -o")
+    return True

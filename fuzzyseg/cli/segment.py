@@ -1,0 +1,246 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fuzzyseg.cli import options, requirements, tables, values
+from fuzzyseg.cli.console import Console, printable
+from fuzzyseg.cli.options import Flags
+from fuzzyseg.errors import UsageError
+from fuzzyseg.workflows import records
+from fuzzyseg.workflows.records import Record
+
+if TYPE_CHECKING:
+    from fuzzyseg.methods.options import Options
+    from fuzzyseg.workflows.batch import Failure
+    from fuzzyseg.workflows.segment import SegmentJob
+
+_SIDE_OUTPUTS = ("memberships", "render", "overlay", "field", "corrected")
+_KEYS = {
+    "": (
+        *requirements.AMOUNT_KEYS,
+        "center_K",
+        "center_K_C",
+        "classes",
+        "window",
+        "iterations",
+        "converged",
+        "seconds",
+        *records.VALIDITY,
+    ),
+    "truth": requirements.TRUTH_KEYS,
+    "reference": records.FIDELITY,
+}
+_CLASSES_SHOWN = 8
+
+
+@click.command("segment", short_help="Divide images into classes.")
+@options.inputs()
+@options.classes
+@options.path(
+    "-o", "--output", help="A file, a folder, a template or -.  [default: STEM.labels.EXT beside the input]"
+)
+@click.option("--method", type=values.METHOD, help="One that 'fuzzyseg methods' lists.  [default: adaptive]")
+@click.option("--window", type=values.integer_or("auto"), help="Odd side of the method's window, or auto.")
+@options.param("NAME=VALUE", "Set a parameter of the method. Repeatable.")
+@options.fitting
+@options.mask
+@options.reading
+@options.per_slice
+@click.option(
+    "--centers",
+    type=values.Parsed("10,90,...", values.centers),
+    help="Where the centres start; R:G:B,... for colour.",
+)
+@options.path("--save-model", help="Make one fit for all the inputs, and save it as JSON.")
+@options.path("--model", help="Apply a saved fit instead of fitting.")
+@click.option(
+    "--binary",
+    type=values.integer_or("brightest", "darkest"),
+    help="Write one class as a 0/255 mask instead of the labels.",
+)
+@options.path("--memberships", help="Write the memberships (float32).")
+@options.path("--render", help="Write each pixel painted with its class's centre.")
+@options.path("--overlay", help="Write the input with the class boundaries drawn on it.")
+@options.path("--field", help="Write the fitted bias field.")
+@options.path("--corrected", help="Write the input divided by the bias field.")
+@options.truth
+@options.reference
+@options.log_base
+@options.require
+@options.style
+@options.skip_existing
+@options.running
+def command(**flags: Any) -> int:
+    """Write a label map for each INPUT: 1..N from dark to bright, and 0 where not segmented.
+
+    An INPUT is a file, a folder, a quoted glob or - for standard input. For many inputs, each PATH is a
+    folder, or a template with {stem}, {name} and {parent}.
+
+    \b
+        fuzzyseg segment scan.png -c 4
+        fuzzyseg segment t1.nii.gz -c 3 --mask brain.nii.gz --bias-field
+        fuzzyseg segment 'wells/**/*.tif' -c 2 --binary brightest -o 'masks/{stem}.png' --csv
+    """
+    from fuzzyseg.cli.planning import BESIDE, check_stdout, plan
+    from fuzzyseg.workflows.files import STDOUT
+    from fuzzyseg.workflows.segment import SegmentJob, segment_file
+
+    style, console = options.style_from(flags), Console(flags["quiet"])
+    model, saved_model = (Path(flags[name]) if flags[name] else None for name in ("model", "save_model"))
+    settings = _settings(flags)
+    _check(flags, settings)
+    main_output = "labels" if flags["binary"] is None else "binary"
+    planned = plan(
+        console,
+        flags["inputs"],
+        sides={role: flags[role] for role in ("mask", "truth", "reference")},
+        outputs={main_output: flags["output"] or BESIDE} | {role: flags[role] for role in _SIDE_OUTPUTS},
+        also_read=[model],
+        also_written=[saved_model],
+    )
+    shows_lines = not check_stdout(planned, style) and style == "text" and not flags["quiet"]
+    shared = {
+        "reading": options.reading_from(flags),
+        "options": settings,
+        "per_slice": flags["per_slice"],
+        "binary": flags["binary"],
+        "metrics": _metrics(flags, style),
+        "log_base": flags["log_base"] or "e",
+        "max_memory": options.max_memory_from(flags),
+    }
+    jobs = [SegmentJob(files, **shared) for files in planned]
+    if saved_model and jobs:
+        jobs = _pool(jobs, saved_model, flags, console)
+    if flags["skip_existing"]:
+        # A gate must not pass because its input was skipped, so with gates such inputs are segmented again.
+        gated = bool(flags["requirements"])
+        jobs = [replace(job, writes=not job.files.outputs_exist(), measures=gated) for job in jobs]
+
+    with tables.record_writer(console, style) as report:
+        for job, record in console.run(segment_file, jobs, flags["threads"]):
+            if STDOUT in record:
+                console.write(record.pop(STDOUT))
+            if flags["skip_existing"]:
+                record["skipped"] = not job.writes
+            if shows_lines:
+                console.write(printable(_result_line(record)) + "\n")
+            elif style != "text":
+                report(record)
+            for note in _notes(record):
+                console.note(f"{record['input']}: {note}")
+            requirements.enforce(flags["requirements"], record, console)
+    return console.exit_code
+
+
+def _settings(flags: Flags) -> Options:
+    from fuzzyseg.methods.options import Options
+    from fuzzyseg.workflows.segment import read_model
+
+    if flags["model"] and flags["save_model"]:
+        raise UsageError("--model applies a fit and --save-model makes one; give one of them")
+    return Options(
+        **{name: flags[name] for name in ("classes", "method", "window", "centers")},
+        **options.fitting_from(flags),
+        params=values.unique(flags["params"]),
+        model=read_model(Path(flags["model"])) if flags["model"] else None,
+    )
+
+
+def _check(flags: Flags, settings: Options) -> None:
+    requirements.check_keys(flags["requirements"], _KEYS, flags)
+    if flags["save_model"] == "-" or (flags["save_model"] and Path(flags["save_model"]).is_dir()):
+        raise UsageError("--save-model writes one file; give its name, such as model.json")
+    if (flags["field"] or flags["corrected"]) and not settings.fits_field:
+        raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
+    classes = settings.model.classes if settings.model else len(settings.centers or ()) or settings.classes
+    most = classes if isinstance(classes, int) else 255
+    named = {
+        f"--require {r.key}": r.label
+        for r in flags["requirements"]
+        if r.family not in requirements.TRUTH_KEYS
+    }
+    for option, label in (named | {"--binary": flags["binary"]}).items():
+        if isinstance(label, int) and not 1 <= label <= most:
+            raise UsageError(f"{option}: there is no class {label}; labels run from 1 to {most}")
+
+
+def _metrics(flags: Flags, style: str) -> frozenset[str]:
+    """Validity needs the memberships, so it is left out where nothing would show it."""
+    gated = {requirement.key for requirement in flags["requirements"]}
+    is_scoring = flags["truth"] or flags["reference"] or flags["log_base"]
+    with_validity = style != "text" or gated & set(records.VALIDITY) or (is_scoring and not flags["quiet"])
+    return frozenset([*records.FIDELITY, *(records.VALIDITY if with_validity else ())])
+
+
+def _pool(jobs: list[SegmentJob], path: Path, flags: Flags, console: Console) -> list[SegmentJob]:
+    """Save one fit to all the inputs, and return the jobs that apply it."""
+    from fuzzyseg.methods.options import Options
+    from fuzzyseg.workflows.files import Files
+    from fuzzyseg.workflows.segment import PoolJob, read_model, save_pooled_model
+
+    model = None
+    failures: dict[str, Failure] = {}
+    if flags["skip_existing"] and path.exists():  # the outputs that exist were made with it
+        model = read_model(path)
+        console.note(f"applying {path}, which exists; delete it and the outputs to fit anew")
+    else:
+        for _, result in console.run(
+            save_pooled_model, [PoolJob(Files(str(path), path), tuple(jobs))], flags["threads"]
+        ):
+            model, failures = result
+    for name, failure in failures.items():
+        console.fail(name, failure)
+    if model is None:
+        return []
+    applying = Options(
+        model=model,
+        classes=flags["classes"] if flags["classes"] != "auto" else None,
+        method=flags["method"],
+        device=flags["device"],
+    )
+    return [replace(job, options=applying) for job in jobs if job.files.name not in failures]
+
+
+def _result_line(record: Record) -> str:
+    names = f"{record['input']} -> {record['output']}"
+    if record.get("skipped"):
+        return f"{names}: exists, skipped"
+    classes = [
+        f"{_center(record['centers'][label])} ({fraction:.1%})" if record["sizes"][label] else "empty"
+        for label, fraction in record["fractions"].items()
+    ]
+    shown = ", ".join(classes[:_CLASSES_SHOWN] + ["..."] * (len(classes) > _CLASSES_SHOWN))
+    method = record["method"] + (f" window {record['window']}" if record["window"] else "")
+    frames = f", {len(record['frames'])} frames" if "frames" in record else ""
+    keys = [key for key in ("sa", "dice", *records.VALIDITY, *records.FIDELITY) if key in record]
+    scores = [
+        f"{tables.heading(key, record.get('log_base', ''))} {tables.number(key, record[key])}" for key in keys
+    ]
+    return "; ".join([f"{names}: {method}{frames}, centres {shown}", *[", ".join(scores)] * bool(scores)])
+
+
+def _center(center: float | list[float]) -> str:
+    if isinstance(center, list):
+        return ":".join(map(_center, center))
+    return f"{center:.0f}" if 1000 <= abs(center) < 1e9 else f"{center:.4g}"
+
+
+def _notes(record: Record) -> Iterator[str]:
+    if "method" not in record:
+        return
+    if scores := record.get("estimates", {}).get("class_scores"):
+        listed = ", ".join(f"{count}: {tables.number('', score)}" for count, score in scores.items())
+        yield f"-c auto chose {record['classes']}; the candidates scored {listed}"
+    empty = record["empty_classes"]
+    if len(empty) == record["classes"]:
+        yield "no pixel was segmented: all are masked, transparent or nodata"
+    elif empty:
+        which = f"class {empty[0]} is" if len(empty) == 1 else f"classes {', '.join(map(str, empty))} are"
+        yield f"{which} empty: the image shows {record['classes'] - len(empty)} of the {record['classes']}"
+    if not record["converged"]:
+        yield f"stopped at --max-iter ({record['iterations']}) before converging; raise it, or loosen --tol"

@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from fuzzyseg.cli import experiments, options, values
+
+
+@click.command("sweep-window", short_help="Find the best window size for each noise level.")
+@options.inputs()
+@options.classes
+@click.option(
+    "--method", type=values.METHOD, default="agwrfcm", show_default=True, help="A method with a window."
+)
+@click.option(
+    "--windows",
+    type=experiments.WINDOWS,
+    metavar="N,...",
+    default="3,5,7,9,11",
+    show_default=True,
+    help="Sides to try.",
+)
+@experiments.shared
+def command(**flags: Any) -> int:
+    """Add each level of noise to each INPUT, segment it with each window, and tabulate the mean scores.
+
+    Every noise option takes a list, and two lists give all their combinations. With none, the inputs are
+    used as they are.
+
+    \b
+        fuzzyseg sweep-window clean.png -c 4 --gaussian 10,30,50 --truth truth.png --plot sweep.png
+    """
+    rows = experiments.variants(flags, [flags["method"]], flags["windows"], named=False)
+    return experiments.run(flags, rows, in_full=False)

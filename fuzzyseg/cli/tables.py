@@ -1,0 +1,78 @@
+"""Records as JSON lines, CSV or text that lines up in a terminal."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fuzzyseg.cli.console import Console, printable
+from fuzzyseg.workflows import records
+from fuzzyseg.workflows.records import Record
+
+_DECIMALS = {"psnr": 2, "f_measure": 2}
+
+
+@contextmanager
+def record_writer(
+    console: Console, style: str, as_text: Callable[[Sequence[Record]], str] | None = None
+) -> Iterator[Callable[[Record], None]]:
+    """Give a function that reports one record as "json", "csv" or "text".
+
+    JSON goes out at once. A table goes out at the end, even of an interrupted run, since only then are
+    all its columns known.
+    """
+    if style == "json":
+        yield lambda record: console.write(records.to_json(record) + "\n")
+        return
+    kept: list[Record] = []
+    try:
+        yield kept.append
+    finally:
+        layout = to_csv if style == "csv" else as_text
+        if kept and layout:
+            console.write(layout(kept))
+
+
+def to_csv(rows: Sequence[Record]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, records.columns(rows), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _csv_cell(value) for name, value in records.to_row(row).items()} for row in rows)
+    return text.getvalue()
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        value = value.replace("\r", "\\x0d")  # the csv module would leave it unquoted, ending the row
+        # A spreadsheet would run these as formulas.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if records.is_defined(value) else ""
+
+
+def number(key: str, value: float | None) -> str:
+    if not records.is_defined(value):
+        return "null"
+    return str(value) if isinstance(value, int) else f"{value:.{_DECIMALS.get(key, 4)}f}"
+
+
+def heading(key: str, log_base: str) -> str:
+    return f"vpe (base {log_base})" if key == "vpe" else key
+
+
+def aligned(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """Rows of cells in columns: text to the left, then numbers to the right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(
+            cell.ljust(width) if column < text_columns else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    )
+    return "".join(line.rstrip() + "\n" for line in lines)

@@ -1,0 +1,142 @@
+"""One input with its side inputs and outputs, and the reading and writing that every command shares."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from fuzzyseg import formats
+from fuzzyseg.errors import InputError
+from fuzzyseg.formats.image import Image, describe_shape
+from fuzzyseg.workflows.records import Record
+
+Admit = Callable[[tuple[int, ...], np.dtype], None]
+
+#: What each output holds, in the terms of `formats.write`.
+CONTENTS = {
+    "labels": "labels",
+    "binary": "binary",
+    "memberships": "memberships",
+    "render": "image",
+    "overlay": "overlay",
+    "field": "field",
+    "corrected": "image",
+    "noisy": "image",
+}
+#: The field of a record that carries an output bound for stdout.
+STDOUT = "stdout"
+
+
+@dataclass(frozen=True)
+class Files:
+    """Side inputs and outputs are by role ("truth", "labels", ...). An output of None goes to stdout."""
+
+    name: str
+    source: Path | bytes
+    sides: dict[str, Path] = field(default_factory=dict)
+    outputs: dict[str, Path | None] = field(default_factory=dict)
+
+    @property
+    def stem(self) -> str:
+        return formats.stem(self.source) if isinstance(self.source, Path) else "stdin"
+
+    def output_name(self, role: str) -> str:
+        return str(self.outputs[role] or "-")
+
+    def outputs_exist(self) -> bool:
+        return all(path and path.exists() for path in self.outputs.values())
+
+    @contextmanager
+    def side(self, role: str) -> Iterator[Path]:
+        """The path of a side input. Errors in the block, which start with that path, gain its option."""
+        try:
+            yield self.sides[role]
+        except InputError as error:
+            raise InputError(f"--{role} {error}") from error
+
+    def write(self, role: str, data: np.ndarray, like: Image) -> Record:
+        """Write one output, and return what it adds to the record."""
+        if path := self.outputs[role]:
+            formats.write(path, data, like, CONTENTS[role])
+            return {}
+        stream = io.BytesIO()
+        formats.write(stream, data, like, CONTENTS[role], suffix=self.suffix(role))
+        return {STDOUT: stream.getvalue()}
+
+    def suffix(self, role: str) -> str:
+        path = self.outputs[role]
+        return formats.suffix_of(path) if path else default_suffix(role, self.source)
+
+
+def default_suffix(role: str, source: Path | bytes) -> str:
+    """The format of an output whose name the user has not given, from the input's header."""
+    if CONTENTS[role] == "image":
+        return formats.default_copy_suffix(source)
+    suffix = formats.default_label_suffix(source)
+    return ".tif" if suffix == ".png" and role in ("memberships", "field") else suffix
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to interpret an input file."""
+
+    axes: str | None = None
+    channels: tuple[int, ...] = ()
+    nodata: float | None = None
+
+    def image(self, source: Path | bytes, admit: Admit | None = None) -> Image:
+        return formats.read_image(
+            source, axes=self.axes, channels=self.channels, nodata=self.nodata, admit=admit
+        )
+
+    def companion(self, files: Files, role: str, like: Image, admit: Admit | None = None) -> Image:
+        """A side image that covers the same pixels as `like`."""
+        with files.side(role) as path:
+            image = self.image(path, admit)
+            if grid(image) != grid(like):
+                raise InputError(
+                    f"{path}: its shape is {describe_shape(image.shape)} but the image's is "
+                    f"{describe_shape(like.shape)}; give a file on the same pixel grid"
+                )
+        return image
+
+
+def grid(image: Image) -> tuple[int, ...]:
+    """The (T, Z, Y, X) shape."""
+    return image.pixels.shape[:1] + image.pixels.shape[2:]
+
+
+def read_mask(files: Files, like: Image) -> np.ndarray | None:
+    if "mask" not in files.sides:
+        return None
+    with files.side("mask") as path:
+        return np.broadcast_to(formats.read_mask(path, like), grid(like))
+
+
+def read_truth(files: Files, like: Image) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The true labels, and where they are known."""
+    if "truth" not in files.sides:
+        return None, None
+    with files.side("truth") as path:
+        truth = formats.read_labels(path, like=like)
+    return truth.pixels[:, 0], truth.valid
+
+
+def common(*masks: np.ndarray | None) -> np.ndarray | None:
+    """Where every mask is true. None stands for everywhere."""
+    result = None
+    for mask in masks:
+        if mask is not None:
+            result = mask if result is None else result & mask
+    return result
+
+
+def image_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    """The memory for decoding an image: its samples, a copy of them and a validity mask."""
+    return math.prod(shape) * (2 * dtype.itemsize + 1)

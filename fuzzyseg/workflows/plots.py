@@ -1,0 +1,115 @@
+"""The figures of an experiment: curves of a metric, and a contact sheet of segmentations."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.figure import Figure
+
+from fuzzyseg import formats
+from fuzzyseg.workflows.experiment import Experiment, Outcome, Trial
+from fuzzyseg.workflows.records import Record
+
+_SHEET_COLUMNS = 8
+_PANEL_INCHES = 2.0
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a file name is a dollar sign
+    "text.usetex": False,
+    "svg.hashsalt": "fuzzyseg",
+}
+# Dates would make each run's file differ.
+_METADATA: dict[str, dict[str, None]] = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
+
+
+@contextmanager
+def _figure(
+    path: Path, width: float, height: float, layout: Literal["constrained"] | None
+) -> Iterator[Figure]:
+    suffix = path.suffix.lower()
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((width, height), dpi=120, layout=layout)
+        yield figure
+        with formats.atomic(path) as temporary:
+            figure.savefig(temporary, format=suffix[1:], metadata=_METADATA.get(suffix))
+
+
+def draw_curves(
+    path: Path, experiment: Experiment, cells: Sequence[Record], headings: dict[str, str]
+) -> None:
+    """A panel for each metric in `headings`, with a curve for each variant; with one noise level, a dot."""
+    variants, noises = [variant.name for variant in experiment.variants], experiment.noises
+    varying = [kind for kind in noises[0].amounts if len({noise.amounts[kind] for noise in noises}) > 1]
+    height = max(4.2, 0.22 * len(variants) + 1)
+    with _figure(path, 5 * len(headings) + 2, height, "constrained") as figure:
+        panels = figure.subplots(1, len(headings), squeeze=False)[0]
+        for panel, (metric, heading) in zip(panels, headings.items(), strict=True):
+            panel.grid(alpha=0.3)
+            if not varying:
+                panel.plot([cell[metric] for cell in cells], variants, "o")
+                panel.set(xlabel=heading, title=f"noise: {noises[0]}", ylim=(len(variants) - 0.5, -0.5))
+                continue
+            for number, variant in enumerate(variants):
+                own = [cell for cell in cells if cell["variant"] == variant]
+                if len(varying) == 1:
+                    own.sort(key=lambda cell: cell[varying[0]])
+                levels = [cell[varying[0] if len(varying) == 1 else "noise"] for cell in own]
+                marker = "os^D"[number // 10 % 4]  # the colours repeat after ten
+                panel.plot(levels, [cell[metric] for cell in own], label=variant, marker=marker, markersize=4)
+            panel.set(xlabel=", ".join(varying).replace("_", "-"), ylabel=heading)
+            panel.tick_params("x", labelrotation=0 if len(varying) == 1 else 90)
+        if varying:
+            figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+
+
+def draw_sheet(path: Path, outcomes: Sequence[tuple[Trial, Outcome]], metric: str) -> None:
+    """For each input and noise level: the image, the truth and each variant's labels (first repeat)."""
+    shown = [(trial, outcome) for trial, outcome in outcomes if outcome.thumbnails]
+    longest = max(len(outcome.thumbnails) for _, outcome in shown)
+    lines = math.ceil(longest / _SHEET_COLUMNS)
+    columns, rows = math.ceil(longest / lines), lines * len(shown)
+    with _figure(path, columns * _PANEL_INCHES, rows * (_PANEL_INCHES + 0.4), None) as figure:
+        for group, (trial, outcome) in enumerate(shown):
+            for place, (name, picture) in enumerate(outcome.thumbnails.items()):
+                row, column = divmod(group * lines * columns + place, columns)
+                panel = figure.add_axes(
+                    ((column + 0.03) / columns, 1 - (row + 0.98) / rows, 0.94 / columns, 0.8 / rows)
+                )
+                result = outcome.results.get(name, {})
+                if name == "input":
+                    panel.imshow(picture)
+                    title = [Path(trial.files.name).name, f"noise: {trial.noise}"]
+                else:
+                    panel.imshow(_in_colour(picture[..., 0], outcome, result), interpolation="nearest")
+                    title = [name, f"{metric} {result[metric]:.4f}" if metric in result else ""]
+                panel.set_title("\n".join(map(_fitting_a_panel, title)), fontsize=8)
+                panel.set_axis_off()
+
+
+def _in_colour(labels: np.ndarray, outcome: Outcome, result: Record) -> np.ndarray:
+    """With a truth, a label takes the colour of the true class that it matches, or else red."""
+    if "truth" not in outcome.thumbnails:
+        order = list(result["sizes"])
+    elif result:
+        order = list(result["matches"].values())
+    else:
+        order = next(iter(outcome.results.values()), {}).get("truth_labels", [])
+    picture = np.empty((*labels.shape, 3))
+    picture[...] = (0.9, 0.1, 0.1)
+    picture[labels == 0] = 0.6
+    for label, colour in zip(order, colormaps["viridis"](np.linspace(0, 1, len(order))), strict=True):
+        picture[labels == label] = colour[:3]
+    return picture
+
+
+def _fitting_a_panel(text: str) -> str:
+    text = "".join(character if character.isprintable() else "?" for character in text)
+    return text if len(text) <= 34 else textwrap.wrap(text, 33)[0] + "…"

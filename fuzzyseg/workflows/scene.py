@@ -1,0 +1,190 @@
+"""An input in memory with its side inputs, and segmenting and scoring it frame by frame."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuzzyseg import api, metrics
+from fuzzyseg.formats import Image
+from fuzzyseg.methods.options import Options
+from fuzzyseg.methods.segmentation import Segmentation
+from fuzzyseg.workflows import pictures, records, scores
+from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
+from fuzzyseg.workflows.records import Record
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The arrays are (T, Z, Y, X). A frame is a time point, or with `per_slice` one of its slices."""
+
+    image: Image
+    mask: np.ndarray | None
+    truth: np.ndarray | None
+    truth_known: np.ndarray | None
+    reference: Image | None
+    per_slice: bool
+
+    @classmethod
+    def read(
+        cls,
+        files: Files,
+        reading: Reading,
+        per_slice: bool,
+        options: Collection[Options],
+        wanted: Collection[str],
+        claim: Callable[[int], None],
+    ) -> Scene:
+        """Read the files, once `claim` has granted the memory to make `wanted` under any of `options`."""
+
+        def admit(shape: tuple[int, ...], dtype: np.dtype) -> None:
+            claim(max(_memory_needed(shape, dtype, files, per_slice, each, wanted) for each in options))
+
+        image = reading.image(files.source, admit)
+        reference = reading.companion(files, "reference", image) if "reference" in files.sides else None
+        return cls(image, read_mask(files, image), *read_truth(files, image), reference, per_slice)
+
+    def places(self) -> list[tuple[int, slice]]:
+        times, _, depth = self.image.pixels.shape[:3]
+        slices = [slice(z, z + 1) for z in range(depth)] if self.per_slice else [slice(None)]
+        return [(t, z) for t in range(times) for z in slices]
+
+    def frames(self) -> Iterator[api.Frame]:
+        valid = common(self.image.valid, self.mask)
+        for t, z in self.places():
+            yield api.Frame(
+                self.image.pixels[t, :, z], None if valid is None else valid[t, z], self.image.spacing
+            )
+
+    def assemble(self, parts: list[np.ndarray]) -> np.ndarray:
+        """One (C, Z, Y, X) array a frame as (T, C, Z, Y, X). Frames with fewer classes are padded with 0."""
+        if len(parts) == 1:
+            return parts[0][np.newaxis]
+        times, _, *space = self.image.pixels.shape
+        whole = np.zeros((times, max(map(len, parts)), *space), parts[0].dtype)
+        for (t, z), part in zip(self.places(), parts, strict=True):
+            whole[t, : len(part), z] = part
+        return whole
+
+
+def _memory_needed(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    files: Files,
+    per_slice: bool,
+    options: Options,
+    wanted: Collection[str],
+) -> int:
+    times, channels, depth, *plane = shape
+    frame = (channels, 1 if per_slice else depth, *plane)
+    fitting = api.memory_needed(frame, dtype, options, "memberships" in wanted or "vpc" in wanted)
+    classes = options.model.classes if options.model else options.classes
+    bytes_a_pixel = {
+        "memberships": 4 * (classes if isinstance(classes, int) else 8),
+        "labels": 1,
+        "overlay": 8,
+        "field": 4,
+        "binary": 1,
+        "truth": 3,
+        "mask": 3,
+        **dict.fromkeys(("render", "corrected", "reference"), 8 * channels),
+    }
+    kept = sum(bytes_a_pixel.get(name, 0) for name in {"labels", *wanted, *files.sides})
+    copies = 1 if math.prod(frame) == math.prod(shape) else 2  # frames are assembled into a new array
+    other_frames = image_bytes(shape, dtype) - image_bytes(frame, dtype)
+    return other_frames + fitting + copies * kept * times * depth * math.prod(plane)
+
+
+def segment_scene(
+    scene: Scene,
+    options: Options,
+    wanted: Collection[str],
+    *,
+    binary: int | str | None = None,
+    log_base: str = "e",
+) -> tuple[Record, dict[str, np.ndarray]]:
+    """Segment every frame. Returns the record and (T, C, Z, Y, X) arrays by output role, always with labels.
+
+    `wanted` names the outputs and the costlier metrics to make; "vpc" stands for all validity indices.
+    """
+    compares = scene.reference is not None and any(name in wanted for name in records.FIDELITY)
+    parts: dict[str, list[np.ndarray]] = defaultdict(list)
+    frames, partition = [], metrics.PartitionSums()
+    for frame in scene.frames():
+        result = api.segment_frame(frame, options)
+        frames.append(_frame_record(result))
+        parts["labels"].append(result.labels[np.newaxis])
+        if binary is not None:
+            parts["binary"].append(
+                pictures.binary_mask(result, binary, options.model is not None)[np.newaxis]
+            )
+        if "memberships" in wanted:
+            parts["memberships"].append(result.memberships)
+        if "render" in wanted or compares:
+            parts["render"].append(result.render())
+        for role in ("field", "corrected"):
+            if role in wanted:
+                parts[role].append(getattr(result, role).reshape(-1, *result.labels.shape))
+        if "vpc" in wanted:
+            partition += metrics.partition_sums(result.memberships)
+            frames[-1]["vxb"] = metrics.vxb(result.memberships, *result.clustered, channel_axis=0)
+    arrays = {role: scene.assemble(parts.pop(role)) for role in list(parts)}
+
+    record = frames[0] if len(frames) == 1 else _pooled(frames)
+    vxb = record.pop("vxb", None)
+    record |= scores.amounts(record.pop("sizes"), scene.image)
+    if scene.truth is not None:
+        scored = common(scene.mask, scene.truth_known)
+        record |= scores.agreement(metrics.overlap(arrays["labels"][:, 0], scene.truth, mask=scored))
+    if "vpc" in wanted:
+        record |= scores.validity(partition, log_base) | {"vxb": vxb}
+    if compares and scene.reference is not None:
+        scored = common(scene.mask, scene.image.valid, scene.reference.valid)
+        record |= scores.fidelity(arrays["render"], scene.reference, scored, options.value_range, wanted)
+    return record, arrays
+
+
+def _frame_record(result: Segmentation) -> Record:
+    return {
+        "method": result.method,
+        "classes": len(result.centers),
+        "window": result.window,
+        "iterations": int(result.iterations),
+        "converged": bool(result.converged),
+        "seconds": result.seconds,
+        "empty_classes": list(result.empty_classes),
+        "estimates": result.estimates,
+        "centers": dict(enumerate(result.centers.tolist(), 1)),
+        "sizes": dict(enumerate(map(int, result.sizes), 1)),
+    }
+
+
+def _pooled(frames: list[Record]) -> Record:
+    """The record of a whole file. A class's centre is the mean over its pixels of their frames' centres."""
+    sizes: Counter[int] = Counter()
+    for frame in frames:
+        sizes.update(frame["sizes"])
+    centers = {}
+    for label in sizes:
+        holding = [frame for frame in frames if label in frame["sizes"]]
+        filled = [frame for frame in holding if frame["sizes"][label]] or holding[:1]
+        weights = [frame["sizes"][label] or 1 for frame in filled]
+        centers[label] = np.average([frame["centers"][label] for frame in filled], 0, weights).tolist()
+    windows = {frame["window"] for frame in frames}
+    return {
+        "method": frames[0]["method"],
+        "classes": len(sizes),
+        "window": windows.pop() if len(windows) == 1 else None,
+        "iterations": max(frame["iterations"] for frame in frames),
+        "converged": all(frame["converged"] for frame in frames),
+        "seconds": sum(frame["seconds"] for frame in frames),
+        "empty_classes": [label for label, size in sizes.items() if not size],
+        "frames": frames,
+        "centers": centers,
+        "sizes": dict(sizes),
+        **records.mean_metrics(frames, ["vxb"]),
+    }

@@ -1,0 +1,57 @@
+"""The fields of a record that `segment`, `evaluate` and the experiments share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import asdict
+
+import numpy as np
+
+from fuzzyseg import metrics
+from fuzzyseg.errors import InputError
+from fuzzyseg.formats import Image
+from fuzzyseg.intensity import Range
+from fuzzyseg.workflows import records
+from fuzzyseg.workflows.records import Record
+
+
+def amounts(sizes: dict[int, int], image: Image) -> Record:
+    """Class sizes as counts, shares and physical volumes (areas, for a single slice)."""
+    total = sum(sizes.values())
+    volumes = unit = None
+    if image.spacing is not None:
+        sides = image.spacing if image.pixels.shape[2] > 1 else image.spacing[1:]
+        volumes = {label: size * math.prod(sides) for label, size in sizes.items()}
+        unit = image.unit and f"{image.unit}^{len(sides)}"
+    fractions = {label: size / total if total else math.nan for label, size in sizes.items()}
+    return {"sizes": sizes, "fractions": fractions, "volumes": volumes, "unit": unit}
+
+
+def agreement(pairs: metrics.Overlap) -> Record:
+    scores = metrics.Agreement.from_overlap(pairs)
+    return asdict(scores) | {"truth_labels": list(scores.matches)}
+
+
+def validity(sums: metrics.PartitionSums, log_base: str) -> Record:
+    return {"vpc": sums.vpc(), "vpe": sums.vpe(records.LOG_BASES[log_base]), "log_base": log_base}
+
+
+def fidelity(
+    picture: np.ndarray,
+    reference: Image,
+    mask: np.ndarray | None,
+    value_range: Range | None,
+    wanted: Collection[str] = records.FIDELITY,
+) -> Record:
+    """Compare a (T, C, Z, Y, X) picture with the reference. A grey one stands for equal channels."""
+    if 1 not in (channels := {picture.shape[1], reference.pixels.shape[1]}) and len(channels) > 1:
+        raise InputError(
+            f"the picture has {picture.shape[1]} channels and --reference has {reference.pixels.shape[1]}"
+        )
+    pair = np.broadcast_arrays(picture, reference.pixels)
+    return {
+        name: getattr(metrics, name)(*pair, value_range=value_range, mask=mask, channel_axis=1)
+        for name in records.FIDELITY
+        if name in wanted
+    }
