@@ -12,7 +12,7 @@ from fuzzyseg.formats.kinds import (
     stem,
     suffix_of,
 )
-from fuzzyseg.formats.staging import atomic
+from fuzzyseg.formats.staging import atomic, discard_unfinished
 
 if TYPE_CHECKING:
     from fuzzyseg.formats.image import Image
@@ -31,6 +31,7 @@ __all__ = [
     "create_output",
     "default_copy_suffix",
     "default_label_suffix",
+    "discard_unfinished",
     "is_dicom_series",
     "is_image_folder",
     "looks_like_image",

@@ -60,7 +60,7 @@ def _renamed(raster: Raster, letters: list[str], skip: int | None) -> Iterator[R
     """`raster` with `letters` on its axes longer than 1, and C on axis `skip`, if the counts agree."""
     long = [i for i, length in enumerate(raster.shape) if length > 1 and i != skip]
     if len(long) == len(letters):
-        names = {skip: "C", **dict(zip(long, letters, strict=True))}
+        names: dict[int | None, str] = {skip: "C", **dict(zip(long, letters, strict=True))}
         yield replace(raster, axes="".join(names.get(i, "1") for i in range(len(raster.shape))))
 
 
@@ -80,8 +80,8 @@ def _readings(raster: Raster, like: Like) -> Iterator[Raster]:
         elif raster.geometry.axes_guessed or like.geometry.axes_guessed or len(raster.shape) > 2:
             for letters in _long_axes(order, like):
                 yield from _renamed(raster, letters, channel)
-                if raster.geometry.axes_guessed and channel is not None:
-                    yield from _renamed(replace(raster, colour=None), letters, None)
+                if channel is not None and raster.geometry.axes:  # array libraries save 3 slices as RGB
+                    yield from _renamed(replace(raster, colour=None, alpha=None), letters, None)
 
 
 def _class_readings(raster: Raster, like: Like) -> Iterator[Raster]:

@@ -94,8 +94,11 @@ def _header(source: Source) -> pydicom.Dataset:
 def _series(folder: Path) -> dict[Source, pydicom.Dataset]:
     headers: dict[Source, pydicom.Dataset] = {}
     for path in dicom_files(folder):
-        with reading(path.name):
-            headers[path] = _header(path)
+        try:
+            with reading():
+                headers[path] = _header(path)
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from error
     if not headers:
         raise InputError("a folder that is neither a DICOM series nor a Zarr store; name an image file")
     count = len({header.get("SeriesInstanceUID") for header in headers.values()})

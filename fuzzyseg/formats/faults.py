@@ -1,7 +1,8 @@
-"""Turning whatever a decoder raises, warns or logs into one line that names the file."""
+"""Turning whatever a decoder raises, warns or logs into one line that names the cause."""
 
 from __future__ import annotations
 
+import errno
 import re
 import warnings
 from collections.abc import Iterator
@@ -27,16 +28,16 @@ def silence_logger(name: str) -> None:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading() -> Iterator[None]:
     silence_warnings()
     try:
         yield
-    except FuzzysegError as error:
-        raise type(error)(f"{name}: {error}") from error
+    except FuzzysegError:
+        raise
     except MemoryError as error:
-        raise InputError(f"{name}: not enough memory to read it; crop or downsample the image") from error
+        raise InputError("not enough memory to read it; crop or downsample the image") from error
     except Exception as error:  # decoders raise every kind of exception on damaged data
-        raise InputError(f"{name}: {_cause(error)}") from error
+        raise InputError(_cause(error)) from error
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def writing(name: Path | str) -> Iterator[None]:
     try:
         yield
     except FuzzysegError as error:
-        raise type(error)(f"{name}: {error}") from error
+        raise type(error)(f"cannot write {name}: {error}") from error
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -53,8 +54,9 @@ def writing(name: Path | str) -> Iterator[None]:
 
 
 def cannot_write(name: Path | str, error: OSError) -> InputError:
-    cause = (error.strerror or str(error)).lower()
-    return InputError(f"{name}: cannot be written ({cause}); check the folder, or choose another path")
+    cause = "its folder is a file" if error.errno == errno.EEXIST else (error.strerror or str(error)).lower()
+    remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, None) else "choose another path"
+    return InputError(f"cannot write {name}: {cause}; {remedy}")
 
 
 def _cause(error: Exception) -> str:

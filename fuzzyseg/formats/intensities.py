@@ -107,7 +107,7 @@ def _differs(pixels: np.ndarray, nodata: float, raster: Raster) -> np.ndarray:
     """Where the pixels are not nodata. One band of a real pixel can be 0 or 255, but not -9999."""
     differs = ~equals_nodata(pixels, nodata)
     is_ordinary = nodata == 0 or pixels.dtype == np.uint8 or (raster.colour and pixels.dtype.kind == "u")
-    return differs.any(axis=1) if is_ordinary else differs.all(axis=1)
+    return (np.logical_or if is_ordinary else np.logical_and).reduce(differs, axis=1)
 
 
 def equals_nodata(pixels: np.ndarray, nodata: float) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.image import Image
 from fuzzyseg.formats.intensities import alpha_of, equals_nodata, is_grey, without_alpha
 from fuzzyseg.formats.raster import Raster, Source
-from fuzzyseg.formats.reading import Admit, chunked, name_of, open_raster
+from fuzzyseg.formats.reading import Admit, chunked, open_raster
 from fuzzyseg.formats.stored import EVERYWHERE, Block, StoredImage, scan
 
 _MOST_CODES = 4096
@@ -22,13 +23,12 @@ _WHOLE_NUMBER_TOLERANCE = 0.05  # NIfTI's scaled integers give 1.996 for 2
 
 def read_labels(source: Source, *, like: Like | None = None, admit: Admit | None = None) -> Image:
     """A label map with one channel of integers. `valid` leaves out NaN and declared nodata other than 0."""
-    name = name_of(source)
-    with reading(name):
+    with reading():
         raster = _open(source, like)
     if admit is not None:
         admit(raster.sizes, raster.dtype)
-    with reading(name):
-        labels = _as_labels(name, raster.loaded()).whole()
+    with reading():
+        labels = _as_labels(raster.loaded()).whole()
     if like is not None and labels.shape[0] != like.shape[0]:
         labels.pixels = labels.pixels.repeat(like.shape[0], axis=0)
         labels.valid = None if labels.valid is None else labels.valid.repeat(like.shape[0], axis=0)
@@ -37,29 +37,29 @@ def read_labels(source: Source, *, like: Like | None = None, admit: Admit | None
 
 def open_labels(path: Path, *, like: Like | None = None) -> StoredImage:
     """`read_labels` in chunks. A map with one frame keeps one frame, whatever `like` has."""
-    with reading(name_of(path)):
-        return _as_labels(name_of(path), chunked(_open(path, like)))
+    with reading():
+        return _as_labels(chunked(_open(path, like)))
 
 
 def read_mask(source: Source, like: Like) -> np.ndarray:
     """Where a mask is not zero, black, transparent or nodata: (T or 1, Z, Y, X)."""
-    with reading(name_of(source)):
-        return StoredImage.of(name_of(source), _open(source, like).loaded(), _inside).whole().pixels[:, 0]
+    with reading():
+        return StoredImage.of(_open(source, like).loaded(), _inside).whole().pixels[:, 0]
 
 
 def open_mask(path: Path, like: Like) -> StoredImage:
     """`read_mask` in chunks: one channel of booleans."""
-    with reading(name_of(path)):
-        return StoredImage.of(name_of(path), chunked(_open(path, like)), _inside)
+    with reading():
+        return StoredImage.of(chunked(_open(path, like)), _inside)
 
 
 def read_memberships(source: Source, like: Like) -> np.ndarray:
     """Memberships as (T, classes, Z, Y, X) float32."""
-    with reading(name_of(source)):
+    with reading():
         raster = lined_up(open_raster(source), like, classes=True)
         if raster.dtype.kind != "f" and raster.rescale is None:
             raise InputError(f"memberships must be floating-point, not {raster.dtype}; check the file")
-        return StoredImage.of(name_of(source), raster, _memberships).whole().pixels
+        return StoredImage.of(raster, _memberships).whole().pixels
 
 
 def _open(source: Source, like: Like | None) -> Raster:
@@ -75,7 +75,7 @@ def _values(raster: Raster, block: np.ndarray) -> Block:
         values = values.max(axis=1, keepdims=True) > 127
     if values.dtype == bool:
         values = values.astype(np.uint8)
-    valid = None
+    valid: Any = None
     if raster.nodata:
         valid = ~equals_nodata(values, raster.nodata).all(axis=1)
     if raster.rescale is not None:
@@ -95,7 +95,7 @@ def _inside(raster: Raster, block: np.ndarray) -> Block:
     values, valid = _values(raster, block)
     if raster.palette is not None and is_grey(raster.palette) and raster.palette[:, 0].any():
         values = raster.palette[:, 0][values] if raster.kind != "tiff" else values
-    inside = values != 0 if values.shape[1] == 1 else values.any(axis=1, keepdims=True)
+    inside = np.logical_or.reduce(values != 0, axis=1, keepdims=True)
     for also in (valid, alpha_of(raster, block)):
         if also is not None:
             inside &= also[:, None] != 0
@@ -136,7 +136,7 @@ class _RoundedLabels:
         return values.round().astype(self.dtype), valid
 
 
-def _as_labels(name: str, raster: Raster) -> StoredImage:
+def _as_labels(raster: Raster) -> StoredImage:
     channels = raster.sizes[1] - (raster.alpha is not None)
     if channels > 1 and (channels != 3 or raster.dtype.kind != "u" or raster.dtype.itemsize > 2):
         raise InputError(
@@ -145,17 +145,17 @@ def _as_labels(name: str, raster: Raster) -> StoredImage:
     if raster.lossy:
         _require_two_tones(raster)
     if raster.lossy or (channels == 1 and raster.dtype.kind != "f" and raster.rescale is None):
-        return StoredImage.of(name, raster, _Labels())
+        return StoredImage.of(raster, _Labels())
     codes = _distinct_codes(raster, are_colours=channels == 3)
     if channels == 3:
         grey = codes & 0xFFFF
         if np.array_equal(codes, grey << 32 | grey << 16 | grey):
-            return StoredImage.of(name, raster, _Labels(codes, grey.astype(raster.dtype.newbyteorder("="))))
+            return StoredImage.of(raster, _Labels(codes, grey.astype(raster.dtype.newbyteorder("="))))
     elif _are_whole(codes):
         dtype = np.result_type(*(np.min_scalar_type(round(float(code))) for code in codes[[0, -1]]))
-        return StoredImage.of(name, raster, _RoundedLabels(dtype))
+        return StoredImage.of(raster, _RoundedLabels(dtype))
     ranks = np.arange(len(codes)) + (codes[0] > 0)
-    return StoredImage.of(name, raster, _Labels(codes, ranks.astype(np.min_scalar_type(ranks[-1]))))
+    return StoredImage.of(raster, _Labels(codes, ranks.astype(np.min_scalar_type(ranks[-1]))))
 
 
 def _are_whole(codes: np.ndarray) -> bool:

@@ -162,7 +162,7 @@ def _header(output: Output) -> bytes:
 def _place(header: Any, output: Output) -> None:
     """The geometry of an input that is not NIfTI."""
     like = output.like
-    unit = like.unit if like.unit in _UNITS.values() else "mm"
+    unit = str(like.unit) if like.unit in _UNITS.values() else "mm"
     affine, code = like.geometry.affine, "scanner"
     if affine is None:
         steps = [units.converted(step, like.unit, unit) for step in like.spacing or (1, 1, 1)]

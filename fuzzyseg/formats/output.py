@@ -56,7 +56,7 @@ class Output:
         """The axis order for a format that holds one grey or RGB picture of one of `dtypes`."""
         channels = self.size("C") - self.has_alpha
         if self.size("T") * self.size("Z") > 1:
-            problem = f"a stack of {describe_shape(self.shape)}"
+            problem = f"a stack, {describe_shape(self.shape)}"
         elif channels not in (1, 3):
             problem = f"{channels} channels"
         elif self.dtype.name not in dtypes:

@@ -19,7 +19,10 @@ from fuzzyseg.formats.raster import Raster, Region, Source, open_binary
 PIL.Image.MAX_IMAGE_PIXELS = None
 
 _PILLOW_NAMES = {"jpeg": "JPEG", "bmp": "BMP", "gif": "GIF", "webp": "WEBP", "png": "PNG", "pnm": "PPM"}
-_SAVE_OPTIONS = {"jpeg": {"quality": 95, "subsampling": 0}, "webp": {"lossless": True, "exact": True}}
+_SAVE_OPTIONS: dict[str, dict] = {
+    "jpeg": {"quality": 95, "subsampling": 0},
+    "webp": {"lossless": True, "exact": True},
+}
 _LONGEST_SIDES = {"jpeg": 65500, "webp": 16383}
 
 

@@ -146,7 +146,7 @@ def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
     file.write(_chunk(b"IEND", b""))
 
 
-def _compressed(array: np.ndarray, is_label_map: bool) -> bytes:
+def _compressed(array: np.ndarray, is_label_map: bool) -> bytes | bytearray:
     """The fastest encoder for each: zlib-ng on long runs, libdeflate on noise."""
     array = np.ascontiguousarray(array, array.dtype.newbyteorder(">"))
     samples = array.reshape(len(array), -1).view(np.uint8)
@@ -159,6 +159,6 @@ def _compressed(array: np.ndarray, is_label_map: bool) -> bytes:
     return imagecodecs.deflate_encode(bytes_of(rows), level=1)
 
 
-def _chunk(name: bytes, data: bytes) -> bytes:
+def _chunk(name: bytes, data: bytes | bytearray) -> bytes:
     checksum = zlib.crc32(data, zlib.crc32(name))
     return b"".join([struct.pack(">I", len(data)), name, data, struct.pack(">I", checksum)])

@@ -69,7 +69,7 @@ class Raster:
             index.append(slice(length - stop, length - start) if axis in self.flips else slice(start, stop))
         block = self.samples[tuple(index)]
         block = rearranged(block.astype(block.dtype.newbyteorder("="), copy=False), self.axes, AXES)
-        return np.flip(block, [AXES.index(axis) for axis in self.flips])
+        return np.flip(block, tuple(map(AXES.index, self.flips)))
 
     def loaded(self) -> Raster:
         """The same raster, decoded into memory."""

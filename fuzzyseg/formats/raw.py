@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class RawArray:
             yield position, data[i * length : (i + 1) * length]
 
 
-def bytes_of(array: np.ndarray) -> memoryview:
+def bytes_of(array: np.ndarray) -> Any:
     """The array's bytes in C order, without a copy where it is contiguous."""
     return array.ravel().view(np.uint8).data
 
@@ -85,7 +85,6 @@ def bytes_of(array: np.ndarray) -> memoryview:
 def reserve(path: Path, header: bytes, shape: tuple[int, ...], dtype: np.dtype, fortran: bool) -> RawArray:
     """Make a file of `header` and an array of zeros."""
     array = RawArray(path, len(header), shape, dtype, fortran)
-    file: BinaryIO
     with path.open("wb") as file:
         file.write(header)
         file.truncate(array.end)

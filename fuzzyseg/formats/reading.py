@@ -10,6 +10,7 @@ import numpy as np
 
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import kinds
+from fuzzyseg.formats.alignment import Like, lined_up
 from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.image import Image
 from fuzzyseg.formats.intensities import Intensities, alpha_of, is_grey
@@ -26,18 +27,20 @@ def read_image(
     channels: Sequence[int] = (),
     nodata: float | None = None,
     admit: Admit | None = None,
+    like: Like | None = None,
 ) -> Image:
     """Read a file, a DICOM series or Zarr folder, or a file's bytes.
 
     `axes` names the stored array's axes, `channels` count from 1, and `nodata` is a value to mask.
     `admit(shape, dtype)` is called before any pixel is decoded, and may raise to refuse the image.
+    With `like`, the image is lined up with that one, as a mask is.
     """
-    name = name_of(source)
-    with reading(name):
-        stored = _as_image(name, open_raster(source, axes), channels, nodata)
+    with reading():
+        raster = open_raster(source, axes)
+        stored = _as_image(raster if like is None else lined_up(raster, like), channels, nodata)
     if admit is not None:
         admit(stored.shape, stored.dtype)
-    with reading(name):
+    with reading():
         raster = stored.raster.loaded()
         image = _collapse_grey(replace(stored, raster=raster), nodata).whole()
         if raster.alpha is not None or raster.palette is not None:
@@ -50,29 +53,24 @@ def open_image(
     path: Path, *, axes: str | None = None, channels: Sequence[int] = (), nodata: float | None = None
 ) -> StoredImage:
     """Open an image for reading in chunks, with the options and results of `read_image`."""
-    name = name_of(path)
-    with reading(name):
-        return _collapse_grey(_as_image(name, chunked(open_raster(path, axes)), channels, nodata), nodata)
+    with reading():
+        return _collapse_grey(_as_image(chunked(open_raster(path, axes)), channels, nodata), nodata)
 
 
 def default_label_suffix(path: Source) -> str:
     """The suffix of this input's label map when no output is named, from its header."""
-    with reading(name_of(path)):
+    with reading():
         return label_suffix(open_raster(path))
 
 
 def default_copy_suffix(path: Source) -> str:
     """The suffix of a lossless format that holds a changed copy of this input, from its header."""
-    with reading(name_of(path)):
+    with reading():
         raster = open_raster(path)
         suffix = label_suffix(raster)
     if raster.kind == "npy" or (raster.kind == "nifti" and raster.chunks):
         return ".npy" if raster.kind == "npy" else ".nii"
     return ".tif" if suffix == ".png" and raster.dtype.kind not in "ub" else suffix
-
-
-def name_of(source: Source) -> str:
-    return "standard input" if isinstance(source, bytes) else str(source)
 
 
 def open_raster(source: Source, axes: str | None = None) -> Raster:
@@ -107,11 +105,11 @@ def _kind_of(source: Source) -> str:
     return kind
 
 
-def _as_image(name: str, raster: Raster, channels: Sequence[int], nodata: float | None) -> StoredImage:
+def _as_image(raster: Raster, channels: Sequence[int], nodata: float | None) -> StoredImage:
     meaning = Intensities(tuple(channel - 1 for channel in channels), nodata)
     fill = raster.nodata if raster.palette is None and not raster.inverted else None
     geometry = replace(raster.geometry, nodata=nodata if fill is None else fill)
-    stored = StoredImage.of(name, raster, meaning, geometry=geometry)
+    stored = StoredImage.of(raster, meaning, geometry=geometry)
     stored.is_colour = (
         raster.colour is not None and stored.shape[1] == 3 and meaning.channels in ((), (0, 1, 2))
     )
@@ -127,4 +125,4 @@ def _collapse_grey(stored: StoredImage, nodata: float | None) -> StoredImage:
             pixels, valid = stored.read_frames(times, region)
             if not is_grey(pixels if valid is None else np.where(valid[:, None], pixels, 0)):
                 return stored
-    return StoredImage.of(stored.name, stored.raster, Intensities((0,), nodata), geometry=stored.geometry)
+    return StoredImage.of(stored.raster, Intensities((0,), nodata), geometry=stored.geometry)

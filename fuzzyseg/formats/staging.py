@@ -11,6 +11,8 @@ from pathlib import Path
 from fuzzyseg.formats.faults import cannot_write
 from fuzzyseg.formats.kinds import is_zarr
 
+_unfinished: set[Path] = set()
+
 
 @contextmanager
 def atomic(path: Path | str) -> Iterator[Path]:
@@ -37,7 +39,9 @@ def temporary_for(target: Path) -> Path:
 
         folder = Path(tempfile.gettempdir())
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f".fuzzyseg-{os.urandom(8).hex()}.part"
+    temporary = folder / f".fuzzyseg-{os.urandom(8).hex()}.part"
+    _unfinished.add(temporary)
+    return temporary
 
 
 def publish(temporary: Path, target: Path) -> None:
@@ -57,6 +61,14 @@ def discard(temporary: Path) -> None:
             shutil.rmtree(temporary)
         else:
             temporary.unlink()
+    _unfinished.discard(temporary)
+
+
+def discard_unfinished() -> None:
+    """Remove every thread's temporary files, before a process leaves without unwinding them."""
+    while _unfinished:
+        for temporary in _unfinished.copy():
+            discard(temporary)
 
 
 def _is_device_or_pipe(path: Path) -> bool:
@@ -67,7 +79,7 @@ def _is_device_or_pipe(path: Path) -> bool:
 def _replace_store(temporary: Path, target: Path) -> None:
     """A folder cannot be renamed over another, so the old one steps aside first."""
     if target.is_dir() and not is_zarr(target) and any(target.iterdir()):
-        raise OSError(errno.EEXIST, "a folder of that name holds other files")
+        raise OSError(errno.ENOTEMPTY, "a folder of that name holds other files")
     stale = temporary_for(target)
     try:
         target.rename(stale)

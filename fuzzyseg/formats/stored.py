@@ -30,18 +30,16 @@ class Meaning(Protocol):
 class StoredImage(Metadata):
     """An image left on disk. It holds no open file, and can be pickled and shared between threads."""
 
-    name: str
     raster: Raster
     meaning: Meaning
     shape: tuple[int, ...]  # (T, C, Z, Y, X)
     dtype: np.dtype
 
     @classmethod
-    def of(cls, name: str, raster: Raster, meaning: Meaning, **metadata: Any) -> StoredImage:
+    def of(cls, raster: Raster, meaning: Meaning, **metadata: Any) -> StoredImage:
         frames, channels, depth, height, width = raster.sizes
         sample, _ = meaning(raster, np.zeros((1, channels, 1, 1, 1), raster.dtype.newbyteorder("=")))
         return cls(
-            name=name,
             raster=raster,
             meaning=meaning,
             shape=(frames, sample.shape[1], depth, height, width),
@@ -61,7 +59,7 @@ class StoredImage(Metadata):
     def read(self, t: int, region: Region = EVERYWHERE) -> Block:
         """The pixels (C, Z, Y, X) in a (z, y, x) region of frame `t`, and which are valid (None for all)."""
         t = range(self.shape[0])[t]
-        with reading(self.name):
+        with reading():
             pixels, valid = self.read_frames(slice(t, t + 1), bounded(region, self.shape[2:]))
         return pixels[0], None if valid is None else valid[0]
 

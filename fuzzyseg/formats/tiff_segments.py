@@ -77,7 +77,7 @@ class Segments:
             if key.offset != self.key_page:
                 tiff.filehandle.seek(self.key_page)
                 key = tifffile.TiffPage(tiff, index=0)
-            for page, target in zip(pages, block, strict=True):
+            for page, target in zip(pages.tolist(), block, strict=True):
                 self._decode(file, key, page, window, target)
         return block.reshape([part.stop - part.start for part in region])
 

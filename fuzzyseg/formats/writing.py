@@ -28,14 +28,17 @@ def write(
 ) -> None:
     """Write (T, C, Z, Y, X) `data` with the geometry of `like`, to a path (atomically) or a stream.
 
-    `content` is "labels", "binary", "memberships", "image", "overlay" or "field". An "image" keeps its own
-    sample type and gets back the transparency or nodata of `like`.
+    `content` is "labels", "binary", "memberships", "image", "overlay" or "field". An "image" gets back the
+    transparency or nodata of `like`. It keeps its own sample type, except that picture formats such as PNG
+    take it rounded if `like` is an integer image.
     """
     path = Path(target) if isinstance(target, Path | str) else None
     suffix = suffix or (kinds.suffix_of(path) if path else like.label_suffix)
     with writing(path or "standard output"):
         kind = kinds.output_kind(suffix, content)
         data = _as_content(data, content)
+        if content == "image" and kind not in kinds.ARRAY_KINDS:
+            data = _as_unsigned(data, like)
         output = _describe(data.shape, data.dtype, like, content, suffix)
         if content == "image":
             data, output = _restore_missing(data, output, like, kind)
@@ -91,8 +94,11 @@ class ChunkWriter:
 
     def commit(self) -> None:
         """Give the output its name. Call it once, after every block has been written."""
-        with writing(self.target):
-            staging.publish(self.temporary, self.target)
+        try:
+            with writing(self.target):
+                staging.publish(self.temporary, self.target)
+        finally:
+            self.discard()
 
     def discard(self) -> None:
         staging.discard(self.temporary)
@@ -101,10 +107,9 @@ class ChunkWriter:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        try:
-            if failure is None:
-                self.commit()
-        finally:
+        if failure is None:
+            self.commit()
+        else:
             self.discard()
 
 
@@ -135,6 +140,18 @@ def _as_content(data: np.ndarray, content: str) -> np.ndarray:
     if content in ("memberships", "field"):
         return data.astype(np.float32, copy=False)
     return data
+
+
+def _as_unsigned(data: np.ndarray, like: Image) -> np.ndarray:
+    """For a picture format: values derived from an integer image, as whole numbers again where they fit."""
+    dtype = like.pixels.dtype
+    if dtype.kind == "f" or data.dtype.kind == "u":
+        return data
+    whole = data if like.valid is None else np.where(like.valid[:, None], data, 0)
+    whole = np.nan_to_num(whole).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if whole.min() < 0 or whole.max() > np.iinfo(np.uint16).max:
+        return data
+    return whole.astype(np.uint8 if dtype.itemsize == 1 else np.uint16)
 
 
 def _describe(shape: tuple[int, ...], dtype: np.dtype, like: Metadata, content: str, suffix: str) -> Output:

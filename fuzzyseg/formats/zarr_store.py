@@ -89,7 +89,7 @@ def _ome(folder: Path, group: Any, multiscale: dict[str, Any]) -> Raster:
         for step in holder.get("coordinateTransformations", ()):
             scale = scale * step.get("scale", 1)
             translation = translation * step.get("scale", 1) + step.get("translation", 0)
-    details = {
+    details: dict[str, dict[str, Any]] = {
         letter: {"unit": axis.get("unit"), "scale": float(size), "translation": float(shift)}
         for letter, axis, size, shift in zip(axes, listed, scale, translation, strict=True)
     }
