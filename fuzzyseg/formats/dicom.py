@@ -17,9 +17,10 @@ from fuzzyseg.errors import InputError
 from fuzzyseg.formats import dicom_codecs
 from fuzzyseg.formats.dicom_geometry import Frame, arrange
 from fuzzyseg.formats.faults import reading, silence_warnings
-from fuzzyseg.formats.kinds import dicom_files
-from fuzzyseg.formats.raster import Raster, Region, Source, open_binary
+from fuzzyseg.formats.kinds import dicom_files, stem
+from fuzzyseg.formats.raster import Raster, Region, Source, open_binary, truncated
 
+_PREAMBLE_LENGTH = 128
 _LAYOUT = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "PixelRepresentation")
 _SLICE_TAGS = ("ImagePositionPatient", "SliceLocation", "SliceThickness")
 
@@ -99,6 +100,9 @@ def _series(folder: Path) -> dict[Source, pydicom.Dataset]:
                 headers[path] = _header(path)
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
+    for path in sorted(folder.iterdir()):
+        if path not in headers and _is_stub_of_slice(path):
+            raise InputError(f"{path.name}: {truncated('it ends before the DICOM header')}")
     if not headers:
         raise InputError("a folder that is neither a DICOM series nor a Zarr store; name an image file")
     count = len({header.get("SeriesInstanceUID") for header in headers.values()})
@@ -107,6 +111,12 @@ def _series(folder: Path) -> dict[Source, pydicom.Dataset]:
     if len({tuple(map(header.get, _LAYOUT)) for header in headers.values()}) > 1:
         raise InputError("the DICOM slices differ in size or sample type; remove those that do not belong")
     return headers
+
+
+def _is_stub_of_slice(path: Path) -> bool:
+    """A file without a suffix that holds at most DICOM's preamble of zeros."""
+    is_short = path.is_file() and path.stat().st_size <= _PREAMBLE_LENGTH
+    return is_short and stem(path) == path.name and path.name[0] != "." and not any(path.read_bytes())
 
 
 def _stored_type(header: pydicom.Dataset) -> np.dtype:

@@ -127,7 +127,7 @@ def _layout(source: Source, stack: list[tifffile.TiffPageSeries]) -> Raster:
     if page.dtype is None:
         raise InputError("its TIFF sample type is not supported; save it with 8, 16 or 32 bits a sample")
     samples: RawArray | Segments
-    if len(stack) == 1 and series.dataoffset is not None:
+    if len(stack) == 1 and series.dataoffset:
         dtype = page.dtype.newbyteorder(page.parent.byteorder)
         samples = RawArray(source, series.dataoffset, shape, dtype)
     else:

@@ -152,7 +152,7 @@ def _dialect(output: Output, axes: str, wants_ome: bool, is_big: bool) -> str:
         and output.dtype.name in _IMAGEJ_TYPES
         and ("S" not in axes or (output.is_colour and not output.has_alpha and output.dtype.name == "uint8"))
     )
-    if min(output.shape_as(axes.replace("S", "C"))[:-2], default=2) == 1:
+    if 1 in output.shape_as(axes.replace("S", "C")):
         return "plain"  # the other two drop axes of length 1
     if fits_imagej and not wants_ome and not is_big:
         return "imagej"

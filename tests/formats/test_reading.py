@@ -1,0 +1,244 @@
+import gzip
+import subprocess
+import sys
+
+import imagecodecs
+import nibabel
+import numpy as np
+import PIL.Image
+import pytest
+import rasterio
+import tifffile
+
+from fuzzyseg import formats
+from fuzzyseg.errors import InputError
+from fuzzyseg.formats import read_image
+from tests.formats.samples import noise, plane, save_geotiff, save_nifti
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "u4", "i8", "f4", "f8"])
+def test_samples_keep_their_type_in_native_order(tmp_path, dtype):
+    picture = noise(5, 6, low=-100, high=100, dtype=dtype)
+    tifffile.imwrite(tmp_path / "a.tif", picture, byteorder=">")
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "a.tif")), picture, strict=True)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.bmp", "a.pbm"])
+def test_one_bit_is_black_and_white(tmp_path, name):
+    bits = noise(5, 11, high=2)
+    PIL.Image.fromarray(bits > 0).save(tmp_path / name)
+    np.testing.assert_array_equal(plane(read_image(tmp_path / name)), bits * 255, strict=True)
+
+
+def test_pnm_values_are_not_rescaled():
+    assert plane(read_image(b"P2 3 1\n# twelve bits\n4095\n0 7\n4095\n")).tolist() == [[0, 7, 4095]]
+    assert plane(read_image(b"P5 3 1 15 \x00\x01\x0f")).tolist() == [[0, 17, 255]]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.webp"])
+def test_only_full_transparency_masks_and_alpha_is_no_feature(tmp_path, name):
+    rgba = noise(8, 9, 4)
+    rgba[..., 3] = np.array([0, 1, 128, 255])[noise(8, 9, high=4)]
+    PIL.Image.fromarray(rgba).save(tmp_path / name, lossless=True, exact=True)
+    image = read_image(tmp_path / name)
+    np.testing.assert_array_equal(plane(image), rgba[..., :3])
+    np.testing.assert_array_equal(image.valid[0, 0], rgba[..., 3] > 0)
+
+
+@pytest.mark.parametrize(("mode", "name"), [("L", "a.png"), ("RGB", "a.png"), ("P", "a.png"), ("P", "a.gif")])
+def test_a_transparent_colour_is_masked(tmp_path, mode, name):
+    grey = noise(8, 9, high=4)
+    picture = PIL.Image.fromarray(grey).convert(mode)
+    picture.save(tmp_path / name, transparency=(2, 2, 2) if mode == "RGB" else 2, optimize=False)
+    image = read_image(tmp_path / name)
+    np.testing.assert_array_equal(plane(image), grey)
+    np.testing.assert_array_equal(image.valid[0, 0], grey != 2)
+
+
+def test_colour_hidden_under_transparency_does_not_make_grey_colour():
+    rgba = noise(6, 7, 1, low=1).repeat(4, axis=2)
+    rgba[0] = 255, 0, 0, 0
+    assert read_image(imagecodecs.png_encode(rgba)).shape[1] == 1
+
+
+def test_one_coloured_pixel_at_the_end_keeps_the_colour():
+    rgb = np.zeros((1100, 1000, 3), np.uint8)
+    rgb[-1, -1, 2] = 1
+    assert read_image(imagecodecs.png_encode(rgb)).is_colour
+
+
+def test_premultiplied_alpha_is_divided_out(tmp_path):
+    rgba = np.array([[[40, 20, 10, 51], [200, 100, 50, 255]]], np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", rgba, photometric="rgb", extrasamples=["assocalpha"])
+    assert plane(read_image(tmp_path / "a.tif")).tolist() == [[[200, 100, 50]] * 2]
+
+
+def test_a_fourth_band_that_is_not_alpha_is_data(tmp_path):
+    bands = noise(6, 7, 4, high=3)
+    tifffile.imwrite(tmp_path / "a.tif", bands, photometric="rgb", extrasamples=["unspecified"])
+    image = read_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(plane(image), bands)
+    assert image.valid is None
+    assert not image.is_colour
+
+
+def test_jpeg_in_tiff_is_rgb(tmp_path):
+    rgb = np.full((64, 96, 3), (200, 30, 90), np.uint8)
+    tifffile.imwrite(tmp_path / "tiles.tif", rgb, compression="jpeg", tile=(32, 32))
+    PIL.Image.fromarray(rgb).save(tmp_path / "strips.tif", compression="jpeg")
+    for name in ("tiles.tif", "strips.tif"):
+        np.testing.assert_allclose(plane(read_image(tmp_path / name)), rgb, atol=3)
+
+
+def test_an_imagej_look_up_table_is_not_colour(tmp_path):
+    grey, green = noise(6, 7), np.zeros((3, 256), np.uint16)
+    green[1] = np.arange(256) * 257
+    tifffile.imwrite(tmp_path / "a.tif", grey, imagej=True, colormap=green)
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "a.tif")), grey)
+
+
+def test_previews_are_ignored_but_separate_images_are_not_dropped(tmp_path):
+    picture = noise(40, 50)
+    for name, other in (("preview.tif", picture[::4, ::4]), ("two.tif", picture.T)):
+        with tifffile.TiffWriter(tmp_path / name) as writer:
+            writer.write(picture, metadata=None)
+            writer.write(other, metadata=None)
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "preview.tif")), picture)
+    with pytest.raises(InputError, match="2 separate images"):
+        read_image(tmp_path / "two.tif")
+
+
+@pytest.mark.parametrize(("dialect", "axes"), [("imagej", "TZCYX"), ("ome", "CTZYX"), ("ome", "ZCTYX")])
+def test_a_hyperstack_takes_its_axes_from_metadata(tmp_path, dialect, axes):
+    pixels = noise(2, 3, 4, 5, 6)
+    stored = pixels.transpose(["TCZYX".index(axis) for axis in axes])
+    tifffile.imwrite(
+        tmp_path / "a.tif", stored, metadata={"axes": axes}, compression="zlib", **{dialect: True}
+    )
+    image = read_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(image.pixels, pixels)
+    assert not image.is_colour
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.png", "a.webp"])
+def test_animation_frames_are_time_points(tmp_path, name):
+    frames = noise(3, 6, 7)
+    first, *rest = map(PIL.Image.fromarray, frames)
+    first.save(tmp_path / name, save_all=True, append_images=rest, lossless=True)
+    image = read_image(tmp_path / name)
+    np.testing.assert_array_equal(image.pixels, frames[:, None, None])
+    assert image.label_suffix == ".tif"
+
+
+def test_axes_and_channels_override_the_file(tmp_path):
+    stack = noise(3, 6, 7)
+    np.save(tmp_path / "a.npy", stack)
+    assert read_image(tmp_path / "a.npy", axes="TYX").shape == (3, 1, 1, 6, 7)
+    assert read_image(tmp_path / "a.npy", axes="CYX").is_colour
+    image = read_image(tmp_path / "a.npy", axes="CYX", channels=(3, 1))
+    np.testing.assert_array_equal(image.pixels[0, :, 0], stack[[2, 0]])
+    with pytest.raises(InputError, match="no channel 4"):
+        read_image(tmp_path / "a.npy", axes="CYX", channels=(4,))
+    with pytest.raises(InputError, match=r"2 axes.*\(3, 6, 7\)"):
+        read_image(tmp_path / "a.npy", axes="YX")
+
+
+def test_nan_and_infinity_are_masked_in_the_chosen_channels(tmp_path):
+    bands = np.ones((2, 1, 4), np.float32)
+    bands[0, 0, 0], bands[1, 0, 1], bands[1, 0, 2] = np.nan, np.inf, -9999
+    path = save_geotiff(tmp_path / "a.tif", bands, nodata=-9999)
+    assert read_image(path).valid.ravel().tolist() == [False, False, False, True]
+    assert read_image(path, channels=(1,)).valid.ravel().tolist() == [False, True, True, True]
+
+
+def test_nodata_in_one_band_of_a_colour_is_a_real_pixel():
+    png = imagecodecs.png_encode(np.array([[[255, 255, 255], [255, 0, 0]]], np.uint8))
+    assert read_image(png, nodata=255).valid.ravel().tolist() == [False, True]
+    assert read_image(png, nodata=-1).valid is None
+
+
+def test_a_geotiff_mask_band_is_masked(tmp_path):
+    path, covered = save_geotiff(tmp_path / "a.tif", noise(3, 20, 30)), noise(20, 30, high=2) > 0
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open(path, "r+") as file:
+        file.write_mask(covered)
+        file.build_overviews([2])
+    np.testing.assert_array_equal(read_image(path).valid[0, 0], covered)
+
+
+def test_nifti_scaling_time_and_version_2(tmp_path):
+    series = noise(5, 6, 7, 2, dtype="f4") / 7
+    nibabel.save(nibabel.Nifti2Image(series, np.diag([1, 2, 3, 1]), dtype=np.int16), tmp_path / "a.nii.gz")
+    image = read_image(tmp_path / "a.nii.gz")
+    np.testing.assert_allclose(image.pixels[:, 0], series.T, atol=1e-3)
+    assert (image.spacing, image.unit) == ((3, 2, 1), "mm")
+
+
+def test_nifti_in_several_gzip_members(tmp_path):
+    volume = noise(5, 6, 7)
+    data = save_nifti(tmp_path / "a.nii", volume).read_bytes()
+    image = read_image(gzip.compress(data[:400]) + gzip.compress(data[400:]))
+    np.testing.assert_array_equal(image.pixels[0, 0], volume.T)
+
+
+@pytest.mark.parametrize(
+    ("options", "spacing", "unit"),
+    [
+        ({"resolution": (72, 72)}, None, None),
+        ({"resolution": (254, 127)}, (1, 0.2, 0.1), "mm"),
+        ({"imagej": True, "resolution": (4, 2), "metadata": {"unit": "micron"}}, (1, 0.5, 0.25), "um"),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 2, "PhysicalSizeY": 3}}, (1, 3, 2), "um"),
+    ],
+)
+def test_tiff_spacing(tmp_path, options, spacing, unit):
+    tifffile.imwrite(tmp_path / "a.tif", noise(5, 6), **options)
+    image = read_image(tmp_path / "a.tif")
+    assert image.spacing == (spacing and pytest.approx(spacing))
+    assert image.unit == unit
+
+
+def test_a_200_megapixel_png_is_accepted(tmp_path):
+    image = formats.Image(np.zeros((1, 1, 1, 10_000, 20_000), np.uint8))
+    formats.write(tmp_path / "a.png", image.pixels, image, "labels")
+    assert formats.read_labels(tmp_path / "a.png").shape == image.shape
+
+
+def test_png_needs_no_heavy_library(tmp_path):
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(noise(5, 6)))
+    script = """
+import pathlib, sys
+from fuzzyseg import formats
+assert "numpy" not in sys.modules
+image = formats.read_image(pathlib.Path("a.png"))
+formats.write(pathlib.Path("b.png"), image.pixels, image, "labels")
+formats.read_labels(pathlib.Path("b.png"))
+print(*{"PIL", "tifffile", "nibabel", "pydicom", "zarr", "imageio", "scipy"} & set(sys.modules), end="")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b""
+
+
+@pytest.mark.parametrize(
+    ("name", "stem"),
+    [
+        ("a.b.PNG", "a.b"),
+        ("t1.nii.gz", "t1"),
+        ("z.ome.tif", "z"),
+        ("1.2.840.17", "1.2.840.17"),
+        ("IM1", "IM1"),
+    ],
+)
+def test_stem(name, stem):
+    assert formats.stem(name) == stem
+
+
+def test_images_in_a_folder_are_told_by_suffix_or_content(tmp_path):
+    png = imagecodecs.png_encode(noise(5, 6))
+    files = {
+        "A.PNG": b"",
+        "scan": png,
+        "notes.txt": b"BM is text",
+        ".hidden.png": png,
+        "a.tar.gz": gzip.compress(b""),
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    assert {path.name for path in tmp_path.iterdir() if formats.looks_like_image(path)} == {"A.PNG", "scan"}
