@@ -78,8 +78,8 @@ def _matches(pattern: Path) -> Iterator[Path]:
             continue
         if formats.is_image_folder(path):
             image_folders.add(path)
-        if path in image_folders or not path.is_dir():
-            yield path
+        # A folder that matches stands for its images, as it does when the shell expands the pattern.
+        yield from _images_in(path) if path.is_dir() and path not in image_folders else [path]
 
 
 def is_template(text: str) -> bool:

@@ -150,7 +150,7 @@ def _is_folder(text: str, is_batch: bool) -> bool:
 
 
 def _check_outputs(candidates: list[_Candidate], run_outputs: list[Path], read: list[Path]) -> None:
-    written = [(path, "the whole run") for path in run_outputs]
+    written = [(path, "an output of the whole run") for path in run_outputs]
     streams: Counter[str] = Counter()
     for candidate in candidates:
         for role, path in candidate.outputs.items():
@@ -158,7 +158,7 @@ def _check_outputs(candidates: list[_Candidate], run_outputs: list[Path], read: 
                 streams[role] += 1
             else:
                 formats.check_output(path, CONTENTS[role])
-                written.append((path, f"the {role} of {candidate.item.name}"))
+                written.append((path, f"the {role} output of {candidate.item.name}"))
     if streams.total() > 1:
         raise UsageError("only one output can go to standard output; give the others a file")
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from fuzzyseg import api, formats
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.kinds import ARRAY_KINDS, KIND_OF_SUFFIX
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
@@ -71,8 +70,12 @@ def _output(role: str, arrays: dict[str, np.ndarray], scene: Scene, files: Files
 
 
 def read_model(path: Path) -> Model:
-    with reading(str(path)):
+    try:
         return Model.from_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give a file that --save-model wrote") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 @dataclass(frozen=True)

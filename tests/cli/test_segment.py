@@ -1,0 +1,180 @@
+import json
+import pickle
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from skimage.metrics import peak_signal_noise_ratio
+
+import fuzzyseg as api
+from fuzzyseg.workflows import batch
+from tests.cli.conftest import bands, listing, load, save
+
+FCM = "segment --method fcm"
+
+
+def test_a_plain_run_writes_labels_beside_the_input_and_says_so(fuzzyseg):
+    save("scan.png")
+    run = fuzzyseg("segment scan.png -c 3")
+    np.testing.assert_array_equal(load("scan.labels.png"), bands()[1])
+    assert run.out.startswith("scan.png -> scan.labels.png: ")
+    assert (run.out.count("33.3%"), run.out.count("\n"), run.err) == (3, 1, "")
+    assert fuzzyseg("segment scan.png -c 3 -q").out == ""
+
+
+def test_the_record_and_outputs_are_those_of_the_python_function(fuzzyseg):
+    image, truth = bands(sigma=25)
+    clean = bands(sigma=0)[0]
+    save("a.png", image), save("truth.png", truth * 50), save("clean.png", clean)
+    record = fuzzyseg(
+        f"{FCM} a.png -c 3 --fuzziness 1.8 --truth truth.png --reference clean.png --json -o l.tif "
+        "--memberships u.npy --render r.png --log-base 10"
+    ).record
+    result = api.segment(image, 3, method="fcm", fuzziness=1.8)
+    u = result.memberships
+    np.testing.assert_array_equal(tifffile.imread("l.tif"), result.labels)
+    np.testing.assert_array_equal(np.load("u.npy"), u)
+    np.testing.assert_array_equal(load("r.png"), result.render().round())
+    assert (record["input"], record["output"], record["method"]) == ("a.png", "l.tif", "fcm")
+    assert record["centers"] == result.centers.tolist()
+    assert record["sizes"] == np.bincount(result.labels.ravel())[1:].tolist()
+    assert record["volumes"] is None
+    assert record["sa"] == pytest.approx(np.mean(result.labels == truth))
+    assert record["vpe"] == pytest.approx(-(u * np.log10(u)).sum() / truth.size, rel=1e-4)
+    assert record["vxb"] == pytest.approx(api.metrics.vxb(u, image, result.centers), rel=1e-4)
+    assert record["psnr"] == pytest.approx(peak_signal_noise_ratio(clean, result.render(), data_range=255))
+    assert 0 < record["mssim"] < 1
+
+
+def test_the_overlay_marks_only_boundaries(fuzzyseg):
+    image = bands()[0]
+    save("a.png", image)
+    fuzzyseg(f"{FCM} a.png -c 3 --overlay o.png")
+    changed = (load("o.png") != image[..., None]).any(axis=-1)
+    assert changed.all(axis=0).nonzero()[0].tolist() == changed.any(axis=0).nonzero()[0].tolist() == [9, 19]
+
+
+@pytest.mark.parametrize(("choice", "label"), [("2", 2), ("brightest", 3), ("darkest", 1)])
+def test_binary_writes_one_class(fuzzyseg, choice, label):
+    save("a.png")
+    fuzzyseg(f"{FCM} a.png -c 3 --binary {choice} -o b.png")
+    np.testing.assert_array_equal(load("b.png"), (bands()[1] == label) * 255)
+
+
+@pytest.mark.parametrize("choice", ["brightest", "darkest"])
+def test_a_blank_tile_is_one_class_and_an_empty_mask(fuzzyseg, choice):
+    save("blank.png", np.full((20, 20), 7, np.uint8))
+    run = fuzzyseg(f"segment blank.png -c 2 --json --binary {choice} --require fraction_2<=0.01")
+    assert (run.record["sizes"], run.record["vxb"], run.record["empty_classes"]) == ([400, 0], None, [2])
+    assert "class 2 is empty" in run.err
+    assert not load("blank.labels.png").any()
+
+
+def test_stopping_early_is_reported(fuzzyseg):
+    save("a.png", bands(sigma=40)[0])
+    run = fuzzyseg(f"{FCM} a.png --centers 0,10,20 --max-iter 2 --json")
+    assert (run.record["iterations"], run.record["converged"]) == (2, False)
+    assert "--max-iter" in run.err
+
+
+def test_a_masked_volume_reports_physical_volumes(fuzzyseg):
+    image, truth = bands(shape=(6, 8, 30))
+    mask = np.ones(image.shape, np.uint8)
+    mask[:3] = 0
+    for name, array in {"t1": image, "mask": mask, "truth": truth}.items():
+        volume = nibabel.Nifti1Image(array, np.diag([2, 1, 1.5, 1]))
+        volume.header.set_xyzt_units("mm")
+        nibabel.save(volume, f"{name}.nii.gz")
+    record = fuzzyseg(f"{FCM} t1.nii.gz -c 3 --mask mask.nii.gz --truth truth.nii.gz --json").record
+    np.testing.assert_array_equal(nibabel.load("t1.labels.nii.gz").dataobj, truth * mask)
+    assert (record["volumes"], record["unit"], record["sa"]) == ([720, 720, 720], "mm^3", 1)
+
+
+@pytest.mark.parametrize("flags", ["--axes TYX", "--axes ZYX --per-slice"])
+def test_frames_are_fitted_one_by_one(fuzzyseg, flags):
+    (dim, truth), (bright, _) = bands((10, 50), 2), bands((150, 230), 2)
+    np.save("stack.npy", np.stack([dim, bright]))
+    record = fuzzyseg(f"{FCM} stack.npy -c 2 {flags} -o l.npy --memberships u.npy --json").record
+    np.testing.assert_array_equal(np.load("l.npy"), [truth, truth])
+    np.testing.assert_array_equal(np.load("u.npy").argmax(axis=0) + 1, [truth, truth])
+    assert np.round([frame["centers"] for frame in record["frames"]]).tolist() == [[10, 50], [150, 230]]
+    assert (np.round(record["centers"]).tolist(), record["sizes"]) == ([80, 140], [720, 720])
+
+
+def test_a_pooled_model_gives_labels_one_meaning(fuzzyseg):
+    save("in/a.png", bands((40, 120))[0]), save("in/b.png", bands((120, 200))[0])
+    Path("in/c.png").write_bytes(b"")
+    run = fuzzyseg(f"{FCM} in -c 3 --save-model fit.json -o out", code=1)
+    assert len(run.errors) == 1
+    assert [np.unique(load(f"out/{name}.labels.png")).tolist() for name in "ab"] == [[1, 2], [2, 3]]
+    fuzzyseg("segment in/b.png --model fit.json -o again.png")
+    assert Path("again.png").read_bytes() == Path("out/b.labels.png").read_bytes()
+    fuzzyseg("segment in/a.png --model fit.json --binary brightest -o none.png")
+    assert not load("none.png").any()
+
+
+def test_resuming_a_pooled_run_keeps_its_model(fuzzyseg):
+    save("in/a.png")
+    fuzzyseg(f"{FCM} in -c 3 --save-model fit.json -o out")
+    saved = Path("fit.json").read_text()
+    save("in/b.png", bands((0, 30))[0])
+    run = fuzzyseg(f"{FCM} in -c 3 --save-model fit.json -o out --skip-existing --json")
+    assert Path("fit.json").read_text() == saved
+    assert run.records[1]["centers"] == json.loads(saved)["centers"]
+
+
+def test_a_damaged_model_is_named(fuzzyseg):
+    save("a.png")
+    Path("fit.json").write_text("{")
+    assert "fit.json: not a fuzzyseg model" in fuzzyseg("segment a.png --model fit.json", code=1).err
+
+
+def test_jobs_survive_pickling(fuzzyseg, monkeypatch):
+    attempt = batch.attempt
+
+    def through_pickle(*call):
+        return pickle.loads(pickle.dumps(attempt(*pickle.loads(pickle.dumps(call)))))
+
+    monkeypatch.setattr(batch, "attempt", through_pickle)
+    save("a.png"), save("truth.png", bands()[1])
+    assert fuzzyseg(f"{FCM} a.png -c 3 --save-model m.json --truth truth.png --json").record["sa"] == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("", "classes"),
+        ("-c 1", "classes"),
+        ("-c 256", "classes"),
+        ("-c three", "whole number or auto"),
+        ("-c 3 --method nope", "unknown method"),
+        ("-c 3 --method agwrfcm --window 4", "odd"),
+        ("-c 3 --method fcm --window 3", "no window"),
+        ("-c 3 --method fcm --fuzziness 1", "fuzziness"),
+        ("-c 3 --param nope=1", "nope"),
+        ("-c 3 --param a", "NAME=VALUE"),
+        ("-c 3 --range 9,1", "lower limit"),
+        ("-c 3 --max-memory lots", "512M"),
+        ("-c 3 -o a.jpg", "lossy"),
+        ("-c 3 -o a", "suffix"),
+        ("-c 3 --memberships u.png", "floating-point"),
+        ("-c 3 --method fcm --field f.tif", "--bias-field"),
+        ("-c 3 --binary 4", "no class 4"),
+        ("-c 3 --json --csv", "one of them"),
+        ("-c 3 -o - --json", "standard output"),
+        ("-c 3 -o - --overlay -", "standard output"),
+        ("-c 3 --model m.json --save-model n.json", "one of them"),
+        ("-c 3 --require fractoin_1<1", "unknown key"),
+        ("-c 3 --require fraction_4<1", "no class 4"),
+        ("-c 3 --require sa>0.9", "needs --truth"),
+        ("-c 3 --require sa", "comparison"),
+        ("-c 3 --require vpc>nan", "finite"),
+        ("-c 3 --colour", "No such option"),
+    ],
+)
+def test_usage_errors_take_one_line_and_write_nothing(fuzzyseg, flags, cause):
+    save("a.png")
+    assert cause in fuzzyseg(f"segment a.png {flags}", code=2).err
+    assert listing() == ["a.png"]
