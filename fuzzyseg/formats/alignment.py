@@ -53,7 +53,7 @@ def _orders(raster: Raster, like: Like) -> list[str]:
         return [order for order in orders if order]
     if raster.kind == like.kind and theirs.axes and not raster.turned:
         return [theirs.axes, raster.axes]
-    return [raster.axes, raster.axes.translate(str.maketrans("TZ", "ZT"))]
+    return [raster.axes, raster.axes.translate(str.maketrans("TZ", "ZT"))]  # a stack for a time series
 
 
 def _renamed(raster: Raster, letters: list[str], skip: int | None) -> Iterator[Raster]:
@@ -75,13 +75,14 @@ def _readings(raster: Raster, like: Like) -> Iterator[Raster]:
     for order in _orders(raster, like):
         if order == raster.axes:
             yield raster
-        elif not raster.geometry.axes_guessed and sorted(order) == sorted(raster.axes.replace("Z", "T")):
-            yield replace(raster, axes=order)
         elif raster.geometry.axes_guessed or like.geometry.axes_guessed or len(raster.shape) > 2:
             for letters in _long_axes(order, like):
                 yield from _renamed(raster, letters, channel)
-                if channel is not None and raster.geometry.axes:  # array libraries save 3 slices as RGB
-                    yield from _renamed(replace(raster, colour=None, alpha=None), letters, None)
+    if channel is not None and raster.geometry.axes:  # array libraries save 3 or 4 slices as colour
+        for order in [*_orders(raster, like), "TZYX"]:
+            if order != raster.axes:
+                letters = next(_long_axes(order, like))
+                yield from _renamed(replace(raster, colour=None, alpha=None), letters, None)
 
 
 def _class_readings(raster: Raster, like: Like) -> Iterator[Raster]:

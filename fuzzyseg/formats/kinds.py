@@ -131,7 +131,8 @@ def is_zarr(folder: Path) -> bool:
 
 
 def dicom_files(folder: Path) -> list[Path]:
-    files = (path for path in sorted(folder.iterdir()) if looks_like_image(path))
+    files = (path for path in sorted(folder.iterdir()) if suffix_of(path) not in KIND_OF_SUFFIX)
+    files = (path for path in files if looks_like_image(path))
     return [path for path in files if suffix_of(path) in (".dcm", ".ima") or _kind_of_file(path) == "dicom"]
 
 

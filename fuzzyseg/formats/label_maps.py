@@ -75,6 +75,8 @@ def _values(raster: Raster, block: np.ndarray) -> Block:
         values = values.max(axis=1, keepdims=True) > 127
     if values.dtype == bool:
         values = values.astype(np.uint8)
+    if raster.palette is not None and raster.kind != "tiff" and _is_reordered(raster.palette[:, :3]):
+        values = raster.palette[:, :3].max(axis=1)[values]
     valid: Any = None
     if raster.nodata:
         valid = ~equals_nodata(values, raster.nodata).all(axis=1)
@@ -87,14 +89,20 @@ def _values(raster: Raster, block: np.ndarray) -> Block:
     return values, valid
 
 
+def _is_reordered(palette: np.ndarray) -> bool:
+    """Whether a palette is one that an optimiser makes of a grey or two-tone picture, with black not first.
+
+    In TIFF the same palette is ImageJ's inverted look-up table over ordinary labels.
+    """
+    return bool(palette[0].any() and (is_grey(palette) or not palette[1:].any()))
+
+
 def _memberships(raster: Raster, block: np.ndarray) -> Block:
     return _values(replace(raster, alpha=None), block)[0].astype(np.float32, copy=False), None
 
 
 def _inside(raster: Raster, block: np.ndarray) -> Block:
     values, valid = _values(raster, block)
-    if raster.palette is not None and is_grey(raster.palette) and raster.palette[:, 0].any():
-        values = raster.palette[:, 0][values] if raster.kind != "tiff" else values
     inside = np.logical_or.reduce(values != 0, axis=1, keepdims=True)
     for also in (valid, alpha_of(raster, block)):
         if also is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import struct
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -53,7 +54,7 @@ def orientation(exif: bytes) -> int:
     tags = PIL.Image.Exif()
     try:
         tags.load(exif)
-    except SyntaxError:  # viewers show a picture with unreadable EXIF as it is stored
+    except (SyntaxError, struct.error):  # viewers show a picture with unreadable EXIF as it is stored
         return 1
     return tags.get(Base.Orientation, 1)
 

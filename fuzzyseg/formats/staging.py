@@ -73,7 +73,8 @@ def discard_unfinished() -> None:
 
 def _is_device_or_pipe(path: Path) -> bool:
     """Such as /dev/null, which is written to and never replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+    is_descriptor = str(path.parent) in ("/dev", "/dev/fd")  # /dev/stdout may lead to an ordinary file
+    return path.exists() and not path.is_dir() and (is_descriptor or not path.is_file())
 
 
 def _replace_store(temporary: Path, target: Path) -> None:

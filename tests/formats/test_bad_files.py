@@ -27,7 +27,7 @@ def files(tmp_path_factory):
     tifffile.imwrite(
         folder / "one-directory.tif", volume, imagej=True, metadata={"axes": "ZYX"}, truncate=True
     )
-    tifffile.imwrite(folder / "ome.tif", volume, ome=True)
+    tifffile.imwrite(folder / "ome.tif", volume, ome=True, metadata={"axes": "ZYX"})
     tifffile.imwrite(folder / "tiled.tif", volume, tile=(16, 16), compression="lzw")
     np.save(folder / "volume.npy", volume)
     save_nifti(folder / "volume.nii", volume)

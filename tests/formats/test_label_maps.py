@@ -68,12 +68,12 @@ def test_masks_of_two_tones(tmp_path):
     PIL.Image.fromarray(mask).convert("RGB").save(tmp_path / "ringing.jpg")
     tifffile.imwrite(tmp_path / "bit.tif", mask)
     np.save(tmp_path / "bool.npy", mask)
+    with_palette(np.uint8(~mask), [[255, 255, 255], [0, 0, 0]]).save(tmp_path / "white-first.png")
+    with_palette(np.uint8(~mask), [[255, 0, 0], [0, 0, 0]]).save(tmp_path / "red-first.gif")
     np.save(tmp_path / "nan.npy", np.where(mask, 1, np.nan))
     for path in tmp_path.iterdir():
         np.testing.assert_array_equal(read_mask(path, blank(40, 50))[0, 0], mask, path.name)
         np.testing.assert_array_equal(plane(read_labels(path)) > 0, mask, path.name)
-    with_palette(np.uint8(~mask), [[255] * 3, [0] * 3]).save(tmp_path / "white-first.png")
-    np.testing.assert_array_equal(read_mask(tmp_path / "white-first.png", blank(40, 50))[0, 0], mask)
 
 
 def test_nodata_in_a_truth_is_not_valid(tmp_path):

@@ -89,7 +89,7 @@ def test_nifti_lines_up_in_itk_with_classes_last(tmp_path):
     assert nibabel.load(tmp_path / "u.nii").shape == (6, 7, 5, 3)
 
 
-@pytest.mark.parametrize("transform", [UTM["transform"], UTM["transform"] * rasterio.Affine.rotation(30)])
+@pytest.mark.parametrize("transform", [UTM["transform"], rasterio.Affine(8, 12, 500_000, 6, -16, 4_100_000)])
 @pytest.mark.parametrize(
     ("content", "bands", "nodata"),
     [("labels", 1, 0), ("binary", 1, None), ("memberships", 3, None), ("image", 5, 9)],
@@ -103,7 +103,7 @@ def test_geotiff_outputs_line_up_in_rasterio(tmp_path, transform, content, bands
     with rasterio.open(tmp_path / "out.tif") as written:
         assert (written.crs, written.transform, written.nodata) == (UTM["crs"], transform, nodata)
         np.testing.assert_array_equal(written.read(), data[0, :, 0])
-    assert (image.spacing[1] * image.spacing[2], image.unit) == (pytest.approx(200, rel=0.3), "m")
+    assert (image.spacing[1] * image.spacing[2], image.unit) == (200, "m")
 
 
 def test_imagej_calibration_is_kept(tmp_path):
