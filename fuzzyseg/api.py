@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.core.devices import HOST, find_device, on_host
+from fuzzyseg.core.devices import find_device, on_host
 from fuzzyseg.core.loading import working_clock
 from fuzzyseg.core.threads import thread_count, use_threads
 from fuzzyseg.errors import InputError, UsageError
 from fuzzyseg.methods.blocks import PLANE_BLOCK, VOLUME_BLOCK, FrameBlocks
-from fuzzyseg.methods.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
+from fuzzyseg.methods.fitting import fit_pooled, fit_survey, fit_whole
 from fuzzyseg.methods.frame import Frame
 from fuzzyseg.methods.labelling import check_kind, labels_of, memberships_of, scene_for, solver_for
 from fuzzyseg.methods.model import Model
@@ -107,7 +107,7 @@ def segment(
         model=model,
         device=device or ("cuda" if _is_on_gpu(image) else "cpu"),
     )
-    frame = _as_frame(image, mask, channel_axis, spacing, options)
+    frame, is_plane = _as_frame(image, mask, channel_axis, spacing, options)
     with use_threads(threads):
         if _is_lazy(frame.pixels):
             from fuzzyseg.methods.lazy import segment_lazily
@@ -117,7 +117,7 @@ def segment(
             if _goes_by_blocks(frame.size, options):  # memberships are made later, from what the image is now
                 frame = replace(frame, pixels=frame.pixels.copy())
             result = segment_frame(frame, options)
-    if np.ndim(image) - (channel_axis is not None) == 2:
+    if is_plane:
         result.labels = result.labels[0]
     result.channel_axis = channel_axis
     return result
@@ -137,7 +137,7 @@ def fit(
     options = Options(classes, **keywords)
     pairs = zip(images, itertools.repeat(None) if masks is None else masks, strict=masks is not None)
     with use_threads(threads):
-        return fit_frames((_as_frame(*pair, channel_axis, spacing, options) for pair in pairs), options)
+        return fit_frames((_as_frame(*pair, channel_axis, spacing, options)[0] for pair in pairs), options)
 
 
 def fit_frames(frames: Iterable[Frame], options: Options) -> Model:
@@ -204,20 +204,20 @@ def _fits_on_sample(pixels: int, options: Options) -> bool:
 
 
 def _goes_by_blocks(pixels: int, options: Options) -> bool:
-    return _fits_on_sample(pixels, options) and find_device(options.device) is HOST
+    return _fits_on_sample(pixels, options) and options.device == "cpu"
 
 
 def _fit_frame(frame: Frame, options: Options) -> tuple[Model, Solver | None]:
     """The model and, if it was fitted on the whole frame, the solver that did it."""
-    if _goes_by_blocks(frame.size, options):
-        return fit_blocks(FrameBlocks(frame), options), None
     if _fits_on_sample(frame.size, options):
-        return fit_survey(Survey.of(frame, tile_shape(frame.shape)), options), None
+        blocks = FrameBlocks(frame) if isinstance(frame.pixels, np.ndarray) else None
+        return fit_survey(Survey.of(frame, tile_shape(frame.shape)), options, blocks), None
     return fit_whole(frame.checked(), options, frame.pixels.dtype)
 
 
 def _is_on_gpu(array: Any) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
+    # The arrays of numba's CUDA simulator have only the second.
+    return hasattr(array, "__cuda_array_interface__") or hasattr(array, "copy_to_host")
 
 
 def _is_lazy(array: Any) -> bool:
@@ -226,7 +226,13 @@ def _is_lazy(array: Any) -> bool:
 
 def _as_frame(
     image: Any, mask: Any, channel_axis: int | None, spacing: Sequence[float] | None, options: Options
-) -> Frame:
+) -> tuple[Frame, bool]:
+    """The image in the methods' layout, and whether it came with only two spatial axes."""
+    if _is_on_gpu(image):
+        if options.device != "cuda":
+            raise UsageError("the image is on a GPU: use device='cuda', or copy it to the host")
+        gpu = find_device("cuda")
+        image, mask = gpu.upload(image), None if mask is None else gpu.upload(mask)
     shape = list(np.shape(image))
     if channel_axis is not None:
         if not -len(shape) <= channel_axis < len(shape):
@@ -253,12 +259,10 @@ def _as_frame(
             raise UsageError(f"spacing must be {len(shape)} positive numbers, not {spacing!r}")
         spacing = (1.0, *map(float, spacing))[-3:]
     if _is_on_gpu(image):
-        if options.device != "cuda":
-            raise UsageError("the image is on a GPU: use device='cuda', or copy it to the host")
         from fuzzyseg.core.cuda import as_planes
 
         valid = None if mask is None else as_planes(mask, None)[0]
-        return Frame(as_planes(image, channel_axis), valid, spacing)
+        return Frame(as_planes(image, channel_axis), valid, spacing), len(shape) == 2
 
     if np.ma.isMaskedArray(image):
         hidden = np.ma.getmaskarray(image)
@@ -269,4 +273,4 @@ def _as_frame(
     valid = None if mask is None else (mask if _is_lazy(mask) else np.asarray(mask)) != 0
     if len(shape) == 2:
         pixels, valid = pixels[:, None], None if valid is None else valid[None]
-    return Frame(pixels, valid, spacing)
+    return Frame(pixels, valid, spacing), len(shape) == 2

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import math
+import os
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from fuzzyseg.core.compiler import kernel, row_kernel
 from fuzzyseg.core.lanes import Planes
+from fuzzyseg.errors import DeviceError
 
+CUDA_IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 _CACHE_LINE = 64
 
 
 class Device:
+    prefers_arithmetic = False
+    """Whether working a value out again at each neighbour beats storing it and reading it back."""
+
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Planes:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.zeros(size + _CACHE_LINE, np.uint8)
@@ -37,6 +44,10 @@ HOST = Device()
 def find_device(name: str) -> Device:
     if name == "cpu":
         return HOST
+    if not (find_spec("numba_cuda") or CUDA_IS_SIMULATED):
+        raise DeviceError(
+            "the cuda device needs numba-cuda: install fuzzyseg with its extra, as in pip install '.[gpu]'"
+        )
     from fuzzyseg.core.cuda import open_gpu
 
     return open_gpu()

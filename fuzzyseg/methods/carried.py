@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from fuzzyseg.core.fuzzy import Neighbours, Terms, partition, recenter
-from fuzzyseg.core.lanes import Planes
 from fuzzyseg.methods.fcm import Bandwidth, Fcm, MembershipFilter, SpatialTerm
 from fuzzyseg.methods.method import Settings
 from fuzzyseg.methods.scene import Scene
@@ -35,17 +34,17 @@ class Carried(Fcm):
         self.neighbours_pull = neighbours_pull
         self.has_memory = self.neighbours is not None
 
+    def start(self, classes: int) -> np.ndarray:
+        return self.start_from_median(classes)
+
     def begin(self, centers: np.ndarray) -> None:
         self.raw = self.current = self.grid.planes(len(centers))
         if not self.neighbours:
             self.current = self.grid.planes(len(centers))
             return
         partition(self.grid, self.data(centers), Terms(), memberships=self.current)
-        # Working a neighbour's penalty out on the spot halves the memory traffic, but only pays if that is cheap.
-        is_cheap = (
-            self.settings.fuzziness == 2 and self.scene.channels == 1 and len(self.neighbours.weights) <= 8
-        )
-        is_stored = self.bandwidth or self.neighbours_pull or not is_cheap
+        is_cheap = self.settings.fuzziness == 2 and self.scene.channels == 1 and not self.bandwidth
+        is_stored = self.neighbours_pull or not (is_cheap and self.grid.device.prefers_arithmetic)
         stored = self.grid.planes(len(centers)) if is_stored else None
         if self.membership_filter or not is_stored:
             self.raw = self.grid.planes(len(centers))

@@ -31,8 +31,9 @@ def fit_whole(frame: Frame, options: Options, dtype: np.dtype) -> tuple[Model, S
         survey = Survey.of(frame, tile_shape(frame.shape))
         sample, limits = survey.mosaic(_PROBE_REACH), survey.extremes
     else:
-        sample = replace(
-            frame, pixels=on_host(frame.pixels), valid=None if frame.valid is None else on_host(frame.valid)
+        valid = None if frame.valid is None else on_host(frame.valid)
+        sample = (
+            frame if isinstance(frame.pixels, np.ndarray) else Frame(on_host(frame.pixels), valid).checked()
         )
         limits = extremes(sample)
     plan = _plan(sample, Scale.measure(sample, limits, dtype, options.value_range), dtype, options)

@@ -49,7 +49,8 @@ class Frame:
         if not isinstance(pixels, np.ndarray):
             from fuzzyseg.core.cuda import finite_mask
 
-            return replace(self, valid=finite_mask(pixels, valid) if pixels.dtype.kind == "f" else valid)
+            is_whole = valid is None and pixels.dtype.kind != "f"
+            return self if is_whole else replace(self, valid=finite_mask(pixels, valid))
         if pixels.dtype not in _KERNEL_TYPES:
             native = pixels.dtype.newbyteorder("=")
             pixels = pixels.astype(

@@ -21,9 +21,13 @@ def _with_second(second: Prefilter, scene: Scene, settings: Settings) -> tuple[P
     )
 
 
+class _WithSecondImage(Fcm):
+    start = Fcm.start_from_median
+
+
 with_mean = partial(_with_second, mean_image)
 with_median = partial(_with_second, median_image)
-_kernel_fcm = partial(Fcm, bandwidth=deviation_bandwidth)
+_kernel_fcm = partial(_WithSecondImage, bandwidth=deviation_bandwidth)
 _method = partial(Method, citation=CHEN_ZHANG, reading=BANDWIDTH_READING, gpu=True)
 
 METHODS = [

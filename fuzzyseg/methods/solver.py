@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fuzzyseg.core.filters import median
 from fuzzyseg.core.fuzzy import harden
 from fuzzyseg.core.lanes import Planes
 from fuzzyseg.methods.method import Settings
@@ -77,6 +78,14 @@ class Iterative(Solver):
 
     def start(self, classes: int) -> np.ndarray:
         return start_from_pixels(self.grid.sample(self.image, START_SAMPLE), classes)
+
+    def start_from_median(self, classes: int, passes: int = 1, unequal: bool = False) -> np.ndarray:
+        """For methods that cluster raw pixels, where impulses would otherwise claim a class."""
+        image = self.image
+        for _ in range(passes):
+            image = median(self.grid, image, 3)
+        centers = start_from_pixels(self.grid.sample(image, START_SAMPLE), classes, unequal)
+        return centers if len(centers) == classes else Iterative.start(self, classes)
 
     def begin(self, centers: np.ndarray) -> None:
         """Set up whatever the steps carry along."""

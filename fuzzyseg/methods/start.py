@@ -10,6 +10,7 @@ from fuzzyseg.methods.scale import SPREAD
 _BINS = 128
 _COLOUR_SAMPLE = 4096
 _OVERSPLIT = 3
+_LEAST_VARIANCE = (SPREAD / 32) ** 2  # keeps a spike of clipped pixels from passing as a class
 
 
 def optimal_cuts(
@@ -54,7 +55,9 @@ def coarsen(levels: np.ndarray, counts: np.ndarray, bins: int) -> tuple[np.ndarr
     )
 
 
-def start_from_levels(levels: np.ndarray, counts: np.ndarray, classes: int) -> np.ndarray:
+def start_from_levels(
+    levels: np.ndarray, counts: np.ndarray, classes: int, unequal: bool = False
+) -> np.ndarray:
     """The means of the optimal partition; fewer than `classes` if there are fewer levels."""
     if len(levels) <= classes:
         return levels[:, None]
@@ -62,7 +65,8 @@ def start_from_levels(levels: np.ndarray, counts: np.ndarray, classes: int) -> n
     if len(values) < classes:  # the spread is nearly empty, so the outliers must be classes
         starts = np.unique(np.linspace(0, len(levels), max(_BINS, classes), endpoint=False).astype(int))
         values, weights = pool_runs(levels, counts, starts)
-    return pool_runs(values, weights, optimal_cuts(values, weights, classes))[0][:, None]
+    cuts = optimal_cuts(values, weights, classes, _LEAST_VARIANCE if unequal else None)
+    return pool_runs(values, weights, cuts)[0][:, None]
 
 
 def _best_split(points: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -98,11 +102,11 @@ def _split_and_merge(points: np.ndarray, classes: int) -> np.ndarray:
     return means
 
 
-def start_from_pixels(pixels: np.ndarray, classes: int) -> np.ndarray:
-    """Up to `classes` centres for a (channel, pixel) float32 sample."""
+def start_from_pixels(pixels: np.ndarray, classes: int, unequal: bool = False) -> np.ndarray:
+    """Up to `classes` centres for a (channel, pixel) float32 sample. `unequal` favours small grey classes."""
     if len(pixels) == 1:
         table = histogram.tally(pixels[0], np.ones(pixels.shape[1], np.uint8))
-        return start_from_levels(*histogram.levels(table), classes)
+        return start_from_levels(*histogram.levels(table), classes, unequal)
     points = pixels[:, :: max(1, pixels.shape[1] // _COLOUR_SAMPLE)].T.astype(float)
     tail, ordered = len(points) // 1000, np.sort(points, 0)
     centers = _split_and_merge(points.clip(ordered[tail], ordered[-1 - tail]), classes)

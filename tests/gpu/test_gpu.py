@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fuzzyseg
+from fuzzyseg.core import devices
+
+
+def has_gpu():
+    if not find_spec("numba_cuda"):
+        return False
+    from numba import cuda
+
+    return cuda.is_available()
+
+
+def test_gpu_path_agrees_with_the_cpu():
+    # The simulator has to be chosen before numba is imported, so it needs a process of its own.
+    environment = os.environ | ({} if has_gpu() else {"NUMBA_ENABLE_CUDASIM": "1"})
+    command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name("agreement.py"))]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:]
+
+
+def test_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(devices, "find_spec", lambda name: None)
+    with pytest.raises(fuzzyseg.DeviceError, match=r"\[gpu\]"):
+        fuzzyseg.segment(np.eye(8), 2, device="cuda")
+
+
+def test_missing_gpu_is_named():
+    if not find_spec("numba_cuda") or has_gpu():
+        pytest.skip("needs the gpu extra and no GPU")
+    with pytest.raises(fuzzyseg.DeviceError, match="no CUDA GPU"):
+        fuzzyseg.segment(np.eye(8), 2, device="cuda")
+
+
+@pytest.mark.parametrize("options", [{"method": "sffcm"}, {"flatten": True}, {"bias_field": True}])
+def test_work_with_no_gpu_path_is_refused(options):
+    with pytest.raises(fuzzyseg.UsageError, match="does not run on a GPU"):
+        fuzzyseg.segment(np.eye(8), 2, device="cuda", **options)
