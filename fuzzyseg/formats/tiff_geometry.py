@@ -37,6 +37,8 @@ def read(
         if tag.code in _GEOTIFF_TAGS
     )
     description = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
+    if not isinstance(description.get("spacing", 1), int | float):  # a user's own note, not ImageJ's z step
+        description = {}
     ome = _ome_pixels(tiff.ome_metadata or "")
     if tags:
         spacing, unit = _map_spacing(page)

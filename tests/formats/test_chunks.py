@@ -228,3 +228,16 @@ def test_zarr_without_the_extra_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "fuzzyseg.formats.zarr_store", raising=False)
     with pytest.raises(InputError, match=r"fuzzyseg\[cluster\]"):
         read_image(tmp_path / "a.zarr")
+
+
+def test_an_output_over_4_gigabytes_is_bigtiff(tmp_path):
+    like = formats.Image(
+        np.broadcast_to(np.uint8(0), (1, 1, 2, 50_000, 50_000)), spacing=(3, 2, 1), unit="um"
+    )
+    corner = np.s_[1:, -10:, -10:]
+    with create_output(tmp_path / "a.tif", like, "labels", block=(1, 10, 10)) as writer:  # a sparse file
+        writer.write(0, corner, noise(1, 1, 10, 10))
+    stored = open_image(tmp_path / "a.tif")
+    assert (stored.shape, stored.spacing) == (like.shape, like.spacing)
+    np.testing.assert_array_equal(stored.read(0, corner)[0], noise(1, 1, 10, 10))
+    (tmp_path / "a.tif").unlink()

@@ -164,3 +164,27 @@ def test_a_file_without_preamble(tmp_path):
     del dataset.file_meta
     dataset.save_as(tmp_path / "a", implicit_vr=True, little_endian=True)
     np.testing.assert_array_equal(plane(read_image(tmp_path / "a")), VOLUME[0])
+
+
+def test_run_length_encoding(tmp_path):
+    dataset = dicom(VOLUME)
+    dataset.compress(uid.RLELossless)
+    dataset.save_as(tmp_path / "a", enforce_file_format=True)
+    np.testing.assert_array_equal(read_image(tmp_path / "a").pixels[0, 0], VOLUME)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "photometric", "options"),
+    [
+        (uid.JPEGBaseline8Bit, "YBR_FULL_422", {}),
+        (uid.JPEGExtended12Bit, "YBR_FULL_422", {}),
+        (uid.JPEGLosslessSV1, "RGB", {"lossless": True}),
+    ],
+)
+def test_colour_jpeg_is_rgb(tmp_path, syntax, photometric, options):
+    rgb = np.full((16, 32, 3), (200, 30, 90), np.uint8)
+    dataset = dicom(rgb, "RGB", PhotometricInterpretation=photometric)
+    dataset.PixelData = encapsulate([bytes(imagecodecs.jpeg8_encode(rgb, **options))])
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(tmp_path / "a", enforce_file_format=True)
+    np.testing.assert_allclose(plane(read_image(tmp_path / "a")), rgb, atol=3)

@@ -1,6 +1,7 @@
 import gzip
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
 import nibabel
@@ -242,3 +243,51 @@ def test_images_in_a_folder_are_told_by_suffix_or_content(tmp_path):
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
     assert {path.name for path in tmp_path.iterdir() if formats.looks_like_image(path)} == {"A.PNG", "scan"}
+
+
+@pytest.mark.parametrize(("bits", "dtype", "scale"), [(4, "u1", 17), (12, "u2", 1)])
+def test_packed_min_is_white_tiff(tmp_path, bits, dtype, scale):
+    stored = noise(6, 8, dtype=dtype, high=2**bits)
+    rows = np.packbits(stored[..., None] >> np.arange(bits)[::-1] & 1).reshape(6, -1)
+    tifffile.imwrite(tmp_path / "a.tif", rows, photometric="miniswhite", metadata=None)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages[0].tags["ImageWidth"].overwrite(8)
+        file.pages[0].tags["BitsPerSample"].overwrite(bits)
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "a.tif")), (2**bits - 1 - stored) * scale)
+
+
+def test_one_file_of_an_ome_set_is_its_own_pages(tmp_path):
+    files = "".join(
+        f'<TiffData FirstT="{t}" PlaneCount="3"><UUID FileName="{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(2)
+    )
+    sizes = 'SizeX="7" SizeY="6" SizeZ="3" SizeC="1" SizeT="2" PhysicalSizeX="2" PhysicalSizeZ="5"'
+    pixels = f'<Pixels DimensionOrder="XYZCT" Type="uint8" {sizes}>{files}</Pixels>'
+    for t in range(2):
+        xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{t}"><Image>{pixels}</Image></OME>'
+        options = {"description": xml, "metadata": None, "photometric": "minisblack"}
+        tifffile.imwrite(tmp_path / f"{t}.ome.tif", noise(3, 6, 7, seed=t), **options)
+    for t in range(2):
+        image = read_image(tmp_path / f"{t}.ome.tif")
+        np.testing.assert_array_equal(image.pixels, noise(1, 1, 3, 6, 7, seed=t), strict=True)
+        assert image.spacing == (5, 2, 2)
+
+
+def test_a_phone_jpeg_is_one_picture_even_with_broken_exif(tmp_path):
+    picture = PIL.Image.fromarray(noise(16, 24, 3))
+    picture.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture.resize((8, 8))])
+    picture.save(tmp_path / "b.jpg", exif=b"Exif\0\0II*\0\x08")
+    assert read_image(tmp_path / "a.jpg").shape == read_image(tmp_path / "b.jpg").shape == (1, 3, 1, 16, 24)
+
+
+def test_threads_read_and_write_without_disturbing_each_other(tmp_path):
+    def round_trip(seed):
+        image = formats.Image(noise(1, 1, 1, 90, 99, seed=seed))
+        path = tmp_path / f"{seed}{('.png', '.tif', '.nii.gz')[seed % 3]}"
+        formats.write(path, image.pixels, image, "labels")
+        with pytest.raises(InputError, match="truncated"):
+            read_image(path.read_bytes()[:200])
+        return np.array_equal(formats.read_labels(path).pixels, image.pixels)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(round_trip, range(120)))
