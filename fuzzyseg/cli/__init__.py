@@ -77,8 +77,8 @@ def main() -> NoReturn:
         gc.freeze()
     except Stopped as stop:
         # Worker threads may be deep in a decoder or a kernel. Leave without waiting for them.
-        if formats := sys.modules.get("fuzzyseg.formats"):
-            getattr(formats, "discard_unfinished", lambda: None)()  # absent if its import was cut short
+        if "fuzzyseg.formats" in sys.modules:
+            import_module("fuzzyseg.formats").discard_unfinished()
         os._exit(stop.code)
     sys.exit(code)
 

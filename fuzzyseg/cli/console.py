@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -67,9 +66,7 @@ class Console:
             self._say(message if code == NOT_MET else f"error: {message}")
 
     def fail(self, name: str, failure: Failure) -> None:
-        is_named = failure.message.startswith((f"{Path(name)}: ", "standard input: "))
-        message = failure.message if is_named else f"{name}: {failure.message}"
-        self.error(message, USAGE if failure.is_usage else FAILED)
+        self.error(f"{name}: {failure.message}", USAGE if failure.is_usage else FAILED)
 
     def _say(self, message: str) -> None:
         try:

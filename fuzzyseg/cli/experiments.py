@@ -40,7 +40,7 @@ shared = options.together(
     click.option(
         "--metric",
         "metrics",
-        type=click.Choice([*records.METRICS, "seconds"]),
+        type=click.Choice([*records.METRICS, "seconds", "iterations", "classes"]),
         metavar="KEY",
         multiple=True,
         help="What to tabulate and plot; the first decides the best. Repeatable.  "
@@ -196,7 +196,7 @@ def _as_text(experiment: Experiment, cells: Sequence[Record], metrics: Sequence[
 
     if len(experiment.noises) == 1:
         columns = {tables.heading(key, experiment.log_base): (cells, key) for key in metrics}
-        return f"Noise: {experiment.noises[0]}. The best in each column is marked *.\n" + table("", columns)
+        return f"noise: {experiment.noises[0]} (* is the best in its column)\n" + table("", columns)
     by_level = {
         "+".join(f"{amount:.12g}" for amount in noise.amounts.values()): cells[
             n * len(names) : (n + 1) * len(names)
@@ -205,7 +205,7 @@ def _as_text(experiment: Experiment, cells: Sequence[Record], metrics: Sequence[
     }
     kinds = "+".join(experiment.noises[0].amounts).replace("_", "-")
     return "\n".join(
-        f"{tables.heading(key, experiment.log_base)}, with the best in each column marked *\n"
+        f"{tables.heading(key, experiment.log_base)} (* is the best in its column)\n"
         + table(kinds, {level: (own, key) for level, own in by_level.items()})
         for key in metrics
     )

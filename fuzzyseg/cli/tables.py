@@ -12,7 +12,7 @@ from fuzzyseg.cli.console import Console, printable
 from fuzzyseg.workflows import records
 from fuzzyseg.workflows.records import Record
 
-_DECIMALS = {"psnr": 2, "f_measure": 2}
+_DECIMALS = {"psnr": 2, "f_measure": 2, "iterations": 1, "classes": 1}
 
 
 @contextmanager
@@ -54,10 +54,12 @@ def _csv_cell(value: Any) -> Any:
     return value if records.is_defined(value) else ""
 
 
-def number(key: str, value: float | None) -> str:
+def number(key: str, value: Any) -> str:
     if not records.is_defined(value):
         return "null"
-    return str(value) if isinstance(value, int) else f"{value:.{_DECIMALS.get(key, 4)}f}"
+    if isinstance(value, int):
+        return str(value)
+    return f"{value:.{_DECIMALS.get(key, 4)}f}" if abs(value) < 1e5 else f"{value:.1e}"
 
 
 def heading(key: str, log_base: str) -> str:

@@ -3,41 +3,77 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import combinations
 
 import numpy as np
 
 from fuzzyseg.metrics.arrays import blocks, channels_first, check_shapes
 
+# Stands in for 0 under the logarithm. Its square is not subnormal, which would be slow.
+_NEGLIGIBLE = 1e-18
+
 
 @dataclass(frozen=True)
 class PartitionSums:
-    """Totals over the segmented pixels, from which the validity indices follow."""
+    """Totals over the segmented pixels, from which the validity indices follow.
+
+    `scatter` is in units of the squared gap between the two closest centres, and NaN if there is none.
+    """
 
     pixels: int = 0
     squares: float = 0.0
     entropy: float = 0.0
+    scatter: float = 0.0
 
     def __add__(self, other: PartitionSums) -> PartitionSums:
-        return PartitionSums(
-            self.pixels + other.pixels, self.squares + other.squares, self.entropy + other.entropy
-        )
+        return PartitionSums(*map(operator.add, astuple(self), astuple(other)))
 
     def vpc(self) -> float:
-        return self.squares / self.pixels if self.pixels else math.nan
+        return self.squares / (self.pixels or math.nan)
 
     def vpe(self, base: float = math.e) -> float:
-        return self.entropy / self.pixels / math.log(base) if self.pixels else math.nan
+        return self.entropy / (self.pixels or math.nan) / math.log(base)
+
+    def vxb(self) -> float:
+        return self.scatter / (self.pixels or math.nan)
 
 
-def partition_sums(memberships: np.ndarray, *, mask: np.ndarray | None = None) -> PartitionSums:
-    sums = PartitionSums()
-    for u, _, pixels in _membership_blocks(memberships, None, mask):
-        logarithms = np.log(np.maximum(u, np.finfo(u.dtype).tiny))
-        sums += PartitionSums(pixels, float((u * u).sum()), abs(float((u * logarithms).sum())))
-    return sums
+def partition_sums(
+    memberships: np.ndarray,
+    samples: np.ndarray | None = None,
+    centers: np.ndarray | None = None,
+    *,
+    mask: np.ndarray | None = None,
+) -> PartitionSums:
+    """The totals for (class, ...) memberships; for the scatter, also (channel, ...) samples.
+
+    Without (class, channel) `centers`, they are the means of the samples weighted by squared memberships.
+    A centre that is NaN belongs to an empty class, and is left out.
+    """
+    present: dict[int, np.ndarray] = {}
+    if samples is not None:
+        centers = (
+            _weighted_means(memberships, samples, mask) if centers is None else np.asarray(centers, float)
+        )
+        rows = enumerate(centers.reshape(len(centers), len(samples), 1))
+        present = {k: center for k, center in rows if np.isfinite(center).all()}
+    gap = min((math.hypot(*(a - b).flat) for a, b in combinations(present.values(), 2)), default=0.0)
+    pixels, squares, entropy, scatter = 0, 0.0, 0.0, 0.0 if gap else math.nan
+    for u, x in _membership_blocks(memberships, samples, mask):
+        pixels += u.shape[1]
+        for k, own in enumerate(u):
+            floored = np.maximum(own, _NEGLIGIBLE)
+            squares += float(floored @ floored)
+            entropy -= float(own @ np.log(floored))
+            if gap and k in present:
+                offsets = x - present[k].astype(x.dtype)
+                offsets *= floored
+                offsets *= 1 / gap
+                scatter += float(np.vdot(offsets, offsets))
+    return PartitionSums(pixels, squares, entropy, scatter)
 
 
 def vpc(memberships: np.ndarray, *, mask: np.ndarray | None = None) -> float:
@@ -60,28 +96,14 @@ def vxb(
 ) -> float:
     """The Xie-Beni index: scatter within classes over the squared gap of the two closest centres.
 
-    Without `centers`, they are the means of `image` weighted by squared memberships. Empty classes
-    (NaN centres) are left out.
+    Without `centers`, they are the means of `image` weighted by squared memberships.
     """
-    samples = channels_first(image, channel_axis)
-    centers = _weighted_means(memberships, samples, mask) if centers is None else np.asarray(centers, float)
-    centers = centers.reshape(len(memberships), len(samples))
-    present = np.flatnonzero(np.isfinite(centers).all(axis=1))
-    gap = min((math.dist(a, b) for a, b in combinations(centers[present].tolist(), 2)), default=0.0)
-    if not gap:
-        return math.nan
-    scatter, total = 0.0, 0
-    for u, x, pixels in _membership_blocks(memberships, samples, mask):
-        total += pixels
-        for k in present:
-            offsets = (x - centers[k, :, np.newaxis].astype(x.dtype)) * (u[k] / gap)
-            scatter += float((offsets * offsets).sum())
-    return scatter / total if total else math.nan
+    return partition_sums(memberships, channels_first(image, channel_axis), centers, mask=mask).vxb()
 
 
 def _weighted_means(memberships: np.ndarray, samples: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     sums, weights = np.zeros((len(memberships), len(samples))), np.zeros((len(memberships), 1))
-    for u, x, _ in _membership_blocks(memberships, samples, mask):
+    for u, x in _membership_blocks(memberships, samples, mask):
         squares = np.square(u, dtype=float)
         sums += np.einsum("ki,ci->kc", squares, x)
         weights[:, 0] += squares.sum(axis=1)
@@ -90,8 +112,8 @@ def _weighted_means(memberships: np.ndarray, samples: np.ndarray, mask: np.ndarr
 
 def _membership_blocks(
     memberships: np.ndarray, samples: np.ndarray | None, mask: np.ndarray | None
-) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-    """(class, n) memberships, (channel, n) samples and n, without pixels that belong to no class."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(class, n) memberships and (channel, n) samples, without pixels that belong to no class."""
     memberships = np.asarray(memberships)
     if samples is None:
         samples = np.empty((0, *memberships.shape[1:]), np.float32)
@@ -103,7 +125,7 @@ def _membership_blocks(
             chosen &= np.asarray(mask[block], bool).ravel()
         if not chosen.all():
             u, x = u.compress(chosen, axis=1), x.compress(chosen, axis=1)
-        yield u, x, u.shape[1]
+        yield u, x
 
 
 def _floats(planes: np.ndarray) -> np.ndarray:

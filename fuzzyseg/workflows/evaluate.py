@@ -11,7 +11,7 @@ from fuzzyseg import formats, metrics
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import Image
 from fuzzyseg.intensity import Range
-from fuzzyseg.workflows import memory, records, scores
+from fuzzyseg.workflows import memory, scores
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
 from fuzzyseg.workflows.records import Record
 
@@ -67,15 +67,11 @@ def _validity(job: EvaluateJob, labels: Image, mask: np.ndarray | None) -> Recor
         memberships = np.moveaxis(formats.read_memberships(path, labels), 1, 0)
         sums = memberships.sum(axis=0)
         if ((abs(sums - 1) > _SUM_TOLERANCE) & (sums != 0)).any():
-            raise InputError(
-                f"{path}: its values do not add up to 1 at each pixel; give a file of memberships"
-            )
-    record = scores.validity(metrics.partition_sums(memberships, mask=mask), job.log_base)
-    if "image" in job.files.sides:
-        image = Reading().companion(job.files, "image", labels)
-        valid = common(mask, image.valid)
-        record["vxb"] = records.mean(
-            metrics.vxb(memberships[:, t], pixels, mask=None if valid is None else valid[t], channel_axis=0)
-            for t, pixels in enumerate(image.pixels)
-        )
-    return record
+            raise InputError("its values do not add up to 1 at each pixel; give a file of memberships")
+    image = Reading().companion(job.files, "image", labels) if "image" in job.files.sides else None
+    valid = mask if image is None else common(mask, image.valid)
+    total = metrics.PartitionSums()
+    for t in range(labels.shape[0]):  # each time point has centres of its own
+        samples = None if image is None else image.pixels[t]
+        total += metrics.partition_sums(memberships[:, t], samples, mask=None if valid is None else valid[t])
+    return scores.validity(total, job.log_base)

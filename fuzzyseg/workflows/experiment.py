@@ -129,8 +129,11 @@ def tabulate(experiment: Experiment, outcomes: Sequence[tuple[Trial, Outcome]], 
 
 
 def best(cells: Sequence[Record], metric: str) -> list[bool]:
-    """Which cell is best. Of equals it is the first, which in a sweep is the smallest window."""
-    defined = [cell for cell in cells if records.is_defined(cell.get(metric))]
+    """Which cell is best. Of equals it is the first, which in a sweep is the smallest window.
+
+    No number of classes is better than another.
+    """
+    defined = [cell for cell in cells if records.is_defined(cell.get(metric)) and metric != "classes"]
     choose = min if metric in records.LOWER_IS_BETTER else max
     winner = choose(defined, key=lambda cell: cell[metric], default=None)
     return [cell is winner for cell in cells]

@@ -13,7 +13,7 @@ import numpy as np
 
 from fuzzyseg import formats
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats.image import Image, describe_shape
+from fuzzyseg.formats.image import Image
 from fuzzyseg.workflows.records import Record
 
 Admit = Callable[[tuple[int, ...], np.dtype], None]
@@ -54,11 +54,11 @@ class Files:
 
     @contextmanager
     def side(self, role: str) -> Iterator[Path]:
-        """The path of a side input. Errors in the block, which start with that path, gain its option."""
+        """The path of a side input. Errors in the block are put down to that file."""
         try:
             yield self.sides[role]
         except InputError as error:
-            raise InputError(f"--{role} {error}") from error
+            raise InputError(f"--{role} {self.sides[role]}: {error}") from error
 
     def write(self, role: str, data: np.ndarray, like: Image) -> Record:
         """Write one output, and return what it adds to the record."""
@@ -66,12 +66,8 @@ class Files:
             formats.write(path, data, like, CONTENTS[role])
             return {}
         stream = io.BytesIO()
-        formats.write(stream, data, like, CONTENTS[role], suffix=self.suffix(role))
+        formats.write(stream, data, like, CONTENTS[role], suffix=default_suffix(role, self.source))
         return {STDOUT: stream.getvalue()}
-
-    def suffix(self, role: str) -> str:
-        path = self.outputs[role]
-        return formats.suffix_of(path) if path else default_suffix(role, self.source)
 
 
 def default_suffix(role: str, source: Path | bytes) -> str:
@@ -95,16 +91,12 @@ class Reading:
             source, axes=self.axes, channels=self.channels, nodata=self.nodata, admit=admit
         )
 
-    def companion(self, files: Files, role: str, like: Image, admit: Admit | None = None) -> Image:
-        """A side image that covers the same pixels as `like`."""
+    def companion(self, files: Files, role: str, like: Image) -> Image:
+        """A side image, lined up with `like`."""
         with files.side(role) as path:
-            image = self.image(path, admit)
-            if grid(image) != grid(like):
-                raise InputError(
-                    f"{path}: its shape is {describe_shape(image.shape)} but the image's is "
-                    f"{describe_shape(like.shape)}; give a file on the same pixel grid"
-                )
-        return image
+            return formats.read_image(
+                path, axes=self.axes, channels=self.channels, nodata=self.nodata, like=like
+            )
 
 
 def grid(image: Image) -> tuple[int, ...]:

@@ -86,10 +86,10 @@ def draw_sheet(path: Path, outcomes: Sequence[tuple[Trial, Outcome]], metric: st
                 result = outcome.results.get(name, {})
                 if name == "input":
                     panel.imshow(picture)
-                    title = [Path(trial.files.name).name, f"noise: {trial.noise}"]
+                    title = [Path(trial.files.name).name, str(trial.noise) if trial.noise.amounts else ""]
                 else:
                     panel.imshow(_in_colour(picture[..., 0], outcome, result), interpolation="nearest")
-                    title = [name, f"{metric} {result[metric]:.4f}" if metric in result else ""]
+                    title = [name, f"{metric} {result[metric]:.4g}" if metric in result else ""]
                 panel.set_title("\n".join(map(_fitting_a_panel, title)), fontsize=8)
                 panel.set_axis_off()
 

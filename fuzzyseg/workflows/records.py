@@ -13,7 +13,7 @@ AGREEMENT = ("sa", "me", "acc", "dice", "jaccard", "f_measure")
 VALIDITY = ("vpc", "vpe", "vxb")
 FIDELITY = ("psnr", "mssim")
 METRICS = AGREEMENT + VALIDITY + FIDELITY
-LOWER_IS_BETTER = ("me", "vpe", "vxb", "seconds")
+LOWER_IS_BETTER = ("me", "vpe", "vxb", "seconds", "iterations")
 LOG_BASES = {"e": math.e, "2": 2.0, "10": 10.0}
 
 #: Fields that map labels to values. Each is a list in JSON, and columns such as `size_1` in a row.
@@ -84,6 +84,6 @@ def mean(values: Iterable[float | None]) -> float:
     return sum(defined) / len(defined) if defined else math.nan
 
 
-def mean_metrics(records: Sequence[Record], fields: Sequence[str] = METRICS) -> Record:
-    present = [field for field in fields if any(field in record for record in records)]
+def mean_metrics(records: Sequence[Record]) -> Record:
+    present = [field for field in METRICS if any(field in record for record in records)]
     return {field: mean(record.get(field) for record in records) for field in present}

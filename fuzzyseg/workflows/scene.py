@@ -16,6 +16,7 @@ from fuzzyseg.methods.segmentation import Segmentation
 from fuzzyseg.workflows import pictures, records, scores
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
 from fuzzyseg.workflows.records import Record
+from fuzzyseg.workflows.validity import validity_sums
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,10 @@ def _memory_needed(
 ) -> int:
     times, channels, depth, *plane = shape
     frame = (channels, 1 if per_slice else depth, *plane)
-    fitting = api.memory_needed(frame, dtype, options, "memberships" in wanted or "vpc" in wanted)
+    by_blocks = api.goes_by_blocks(math.prod(frame[1:]), options)
+    fitting = api.memory_needed(
+        frame, dtype, options, "memberships" in wanted or ("vpc" in wanted and not by_blocks)
+    )
     classes = options.model.classes if options.model else options.classes
     bytes_a_pixel = {
         "memberships": 4 * (classes if isinstance(classes, int) else 8),
@@ -130,18 +134,16 @@ def segment_scene(
             if role in wanted:
                 parts[role].append(getattr(result, role).reshape(-1, *result.labels.shape))
         if "vpc" in wanted:
-            partition += metrics.partition_sums(result.memberships)
-            frames[-1]["vxb"] = metrics.vxb(result.memberships, *result.clustered, channel_axis=0)
+            partition += validity_sums(frame, result, options)
     arrays = {role: scene.assemble(parts.pop(role)) for role in list(parts)}
 
     record = frames[0] if len(frames) == 1 else _pooled(frames)
-    vxb = record.pop("vxb", None)
     record |= scores.amounts(record.pop("sizes"), scene.image)
     if scene.truth is not None:
         scored = common(scene.mask, scene.truth_known)
         record |= scores.agreement(metrics.overlap(arrays["labels"][:, 0], scene.truth, mask=scored))
     if "vpc" in wanted:
-        record |= scores.validity(partition, log_base) | {"vxb": vxb}
+        record |= scores.validity(partition, log_base)
     if compares and scene.reference is not None:
         scored = common(scene.mask, scene.image.valid, scene.reference.valid)
         record |= scores.fidelity(arrays["render"], scene.reference, scored, options.value_range, wanted)
@@ -186,5 +188,4 @@ def _pooled(frames: list[Record]) -> Record:
         "frames": frames,
         "centers": centers,
         "sizes": dict(sizes),
-        **records.mean_metrics(frames, ["vxb"]),
     }

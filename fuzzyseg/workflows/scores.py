@@ -34,7 +34,12 @@ def agreement(pairs: metrics.Overlap) -> Record:
 
 
 def validity(sums: metrics.PartitionSums, log_base: str) -> Record:
-    return {"vpc": sums.vpc(), "vpe": sums.vpe(records.LOG_BASES[log_base]), "log_base": log_base}
+    return {
+        "vpc": sums.vpc(),
+        "vpe": sums.vpe(records.LOG_BASES[log_base]),
+        "vxb": sums.vxb(),
+        "log_base": log_base,
+    }
 
 
 def fidelity(

@@ -11,12 +11,11 @@ import numpy as np
 
 from fuzzyseg import api, formats
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats.kinds import ARRAY_KINDS, KIND_OF_SUFFIX
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.workflows import memory, pictures
 from fuzzyseg.workflows.batch import Failure
-from fuzzyseg.workflows.files import CONTENTS, Files, Reading
+from fuzzyseg.workflows.files import Files, Reading
 from fuzzyseg.workflows.records import Record
 from fuzzyseg.workflows.scene import Scene, segment_scene
 
@@ -56,15 +55,14 @@ def segment_file(job: SegmentJob) -> Record:
         scene = Scene.read(files, job.reading, job.per_slice, [job.options], wanted, claim)
         record, arrays = segment_scene(scene, job.options, wanted, binary=job.binary, log_base=job.log_base)
         for role in roles:
-            record |= files.write(role, _output(role, arrays, scene, files), scene.image)
+            record |= files.write(role, _output(role, arrays, scene), scene.image)
     return names | record
 
 
-def _output(role: str, arrays: dict[str, np.ndarray], scene: Scene, files: Files) -> np.ndarray:
+def _output(role: str, arrays: dict[str, np.ndarray], scene: Scene) -> np.ndarray:
     if role == "overlay":
         return pictures.overlay(scene.image, arrays["labels"])
-    keeps_fractions = role == "corrected" and KIND_OF_SUFFIX[files.suffix(role)] in ARRAY_KINDS
-    if CONTENTS[role] == "image" and not keeps_fractions:
+    if role == "render":
         return pictures.as_samples(arrays[role], scene.image.pixels.dtype)
     return arrays[role]
 

@@ -50,7 +50,7 @@ def test_the_sweep_marks_the_best_window_of_each_level(fuzzyseg):
 
 def test_without_a_truth_the_validity_indices_are_shown(fuzzyseg):
     titles = [
-        table.split(",")[0] for table in fuzzyseg("sweep-window a.png -c 3 --rician 9,20").out.split("\n\n")
+        table.split(" (*")[0] for table in fuzzyseg("sweep-window a.png -c 3 --rician 9,20").out.split("\n\n")
     ]
     assert titles == ["vpc", "vpe (base e)", "vxb"]
 

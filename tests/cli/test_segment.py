@@ -48,6 +48,32 @@ def test_the_record_and_outputs_are_those_of_the_python_function(fuzzyseg):
     assert 0 < record["mssim"] < 1
 
 
+def test_a_large_image_has_the_validity_of_all_its_memberships(fuzzyseg):
+    image = bands(sigma=25, shape=(1100, 1200))[0]
+    np.save("a.npy", image)
+    record = fuzzyseg("segment a.npy -c 3 --method enfcm -o l.npy --json").record
+    result = api.segment(image, 3, method="enfcm")
+    u = result.memberships
+    expected = api.metrics.vpc(u), api.metrics.vpe(u), api.metrics.vxb(u, *result.clustered, channel_axis=0)
+    assert (record["vpc"], record["vpe"], record["vxb"]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_auto_shows_the_candidates(fuzzyseg):
+    save("a.png", bands(sigma=15, shape=(90, 90))[0])
+    run = fuzzyseg("segment a.png -c auto --method agwrfcm --window auto --json")
+    assert (run.record["classes"], run.record["window"] % 2) == (3, 1)
+    assert "-c auto chose 3; the candidates scored 1: " in run.err
+
+
+def test_the_field_times_the_corrected_image_is_the_input(fuzzyseg):
+    gain = np.linspace(0.8, 1.2, 60)[:, None]
+    image = (bands((40, 120, 200) * 5, 2, shape=(60, 90))[0] * gain).round().astype(np.uint8)
+    save("a.png", image)
+    fuzzyseg("segment a.png -c 3 --bias-field --field f.npy --corrected c.npy")
+    np.testing.assert_allclose(np.load("f.npy") * np.load("c.npy"), image, atol=0.01)
+    assert (np.load("f.npy") / gain).std() < 0.02
+
+
 def test_the_overlay_marks_only_boundaries(fuzzyseg):
     image = bands()[0]
     save("a.png", image)

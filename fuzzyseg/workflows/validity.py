@@ -1,0 +1,35 @@
+"""The validity indices of a fit, without holding the memberships of a large image all at once."""
+
+from __future__ import annotations
+
+import functools
+
+from fuzzyseg import api, metrics
+from fuzzyseg.core.devices import HOST, on_host
+from fuzzyseg.methods.blocks import FrameBlocks
+from fuzzyseg.methods.frame import Box, Frame
+from fuzzyseg.methods.labelling import scene_for, solver_for
+from fuzzyseg.methods.model import Model
+from fuzzyseg.methods.options import Options
+from fuzzyseg.methods.segmentation import Segmentation
+from fuzzyseg.methods.solver import Solver
+
+
+def validity_sums(frame: Frame, result: Segmentation, options: Options) -> metrics.PartitionSums:
+    if api.goes_by_blocks(frame.size, options):
+        return FrameBlocks(frame).total(functools.partial(block_sums, result.model), result.model.halo)
+    return _sums(result.model, result.make_solver(), (slice(None),) * 3)
+
+
+def block_sums(model: Model, frame: Frame, box: Box) -> metrics.PartitionSums:
+    """The sums inside `box`, for a frame that has `model.halo` pixels around it wherever the image does."""
+    return _sums(model, solver_for(model, scene_for(model, frame.checked().counting_only(box), HOST)), box)
+
+
+def _sums(model: Model, solver: Solver, box: Box) -> metrics.PartitionSums:
+    """In the space that was really clustered, and over the classes that the image supports."""
+    memberships, samples = (
+        on_host(solver.grid.unload(planes))[:, *box]
+        for planes in (solver.memberships(model.fit), solver.image)
+    )
+    return metrics.partition_sums(memberships, samples, model.fit.centers)
