@@ -24,7 +24,7 @@ from fuzzyseg.methods.segmentation import Segmentation
 from fuzzyseg.methods.solver import Solver
 from fuzzyseg.methods.survey import SAMPLE_PIXELS, Survey, tile_shape
 
-__all__ = ["Frame", "fit", "fit_frames", "memory_needed", "segment", "segment_frame"]
+__all__ = ["Frame", "fit", "fit_frames", "goes_by_blocks", "memory_needed", "segment", "segment_frame"]
 
 
 def segment(
@@ -114,7 +114,7 @@ def segment(
 
             result = segment_lazily(frame, options)
         else:
-            if _goes_by_blocks(frame.size, options):  # memberships are made later, from what the image is now
+            if goes_by_blocks(frame.size, options):  # memberships are made later, from what the image is now
                 frame = replace(frame, pixels=frame.pixels.copy())
             result = segment_frame(frame, options)
     if is_plane:
@@ -160,7 +160,7 @@ def segment_frame(frame: Frame, options: Options) -> Segmentation:
     def new_solver() -> Solver:
         return solver_for(model, scene_for(model, frame.checked(), find_device(options.device)))
 
-    if _goes_by_blocks(frame.size, options):
+    if goes_by_blocks(frame.size, options):
         blocks = FrameBlocks(frame)
         labels, sizes = blocks.labels(model)
         seconds = working_clock() - started
@@ -193,7 +193,7 @@ def memory_needed(shape: Sequence[int], dtype: Any, options: Options, membership
     ) * classes
     if options.chosen_method.holds_patches:
         planes += options.settings().window ** (2 + (shape[1] > 1))
-    if _goes_by_blocks(pixels, options):
+    if goes_by_blocks(pixels, options):
         block = 2 * math.prod(VOLUME_BLOCK if shape[1] > 1 else PLANE_BLOCK)
         pixels = min(pixels, block * thread_count())
     return held + pixels * (4 * planes + 4)
@@ -203,7 +203,8 @@ def _fits_on_sample(pixels: int, options: Options) -> bool:
     return pixels > SAMPLE_PIXELS and options.chosen_method.fits_on_sample and not options.whole_image_reason
 
 
-def _goes_by_blocks(pixels: int, options: Options) -> bool:
+def goes_by_blocks(pixels: int, options: Options) -> bool:
+    """Whether a frame of this many pixels is labelled block by block."""
     return _fits_on_sample(pixels, options) and options.device == "cpu"
 
 

@@ -190,7 +190,9 @@ class Grid:
     def view(self, planes: np.ndarray) -> np.ndarray:
         """Host planes as a writable (..., z, y, x) array."""
         padded = planes[..., self.origin : self.origin + math.prod(self.padded)]
-        inside = (slice(border, border + size) for border, size in zip(self.border, self.shape, strict=True))
+        inside: Any = (
+            slice(border, border + size) for border, size in zip(self.border, self.shape, strict=True)
+        )
         return padded.reshape(*planes.shape[:-1], *self.padded)[(..., *inside)]
 
     def unload(self, planes: Planes, order: np.ndarray | None = None, count: int = 0) -> Planes:

@@ -28,7 +28,7 @@ Planes: TypeAlias = Any
 
 
 def where(condition: Value, chosen: Value, otherwise: Value) -> Value:
-    return np.where(condition, chosen, otherwise)[()]
+    return np.where(condition, chosen, otherwise)
 
 
 def anywhere(condition: Value) -> bool:

@@ -98,7 +98,7 @@ def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Mod
         if options.window == "auto" and not is_blank:
             from fuzzyseg.methods.auto_window import choose_window
 
-            settings = options.settings(choose_window(probe, int(classes or 0)))
+            settings = options.settings(choose_window(probe, int(classes or 0), method))
     if sample.shape[0] > 1 and settings.window > _LARGEST_VOLUME_WINDOW:
         raise InputError(
             f"a volume takes a window of at most {_LARGEST_VOLUME_WINDOW}: lower it, or use --per-slice"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -163,7 +163,7 @@ class Alternating(Carried):
 _EPSILON = Parameter("epsilon", 0.01, "variance, on 0..1, below which the guide counts as flat", lowest=1e-6)
 
 
-def _wrapped(base: str, *parameters: Parameter, **parts: SpatialTerm | NeighbourWeights) -> Method:
+def _wrapped(base: str, *parameters: Parameter, **parts: Any) -> Method:
     return Method(
         f"gf-{base}",
         partial(Alternating, **parts),

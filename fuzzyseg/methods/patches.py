@@ -135,11 +135,7 @@ class PatchFcm(Iterative):
         return totals.astype(np.float32)
 
     def start(self, classes: int) -> np.ndarray:
-        return (
-            self.start_from_median(classes, passes=2, unequal=True)
-            if self.b
-            else self.start_from_median(classes)
-        )
+        return self.start_from_median(classes, passes=2, unequal=True) if self.b else super().start(classes)
 
     def begin(self, centers: np.ndarray) -> None:
         self.patch_centers = centers.repeat(len(self.offsets), 0)

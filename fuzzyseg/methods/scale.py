@@ -35,7 +35,7 @@ class Scale:
     def measure(cls, sample: Frame, limits: Range, dtype: np.dtype, value_range: Range | None) -> Scale:
         """For an image of `dtype` whose valid samples span `limits`."""
         limits = limits if limits[0] <= limits[1] else (0.0, 0.0)
-        share = 1 if sample.valid is None else max(1, np.count_nonzero(sample.valid)) / sample.size
+        share = 1 if sample.valid is None else max(1, int(np.count_nonzero(sample.valid))) / sample.size
         places = np.unravel_index(spread_out(sample.size, int(_SAMPLE / share)), sample.shape)
         values = sample.pixels[:, *places]
         values = np.sort(

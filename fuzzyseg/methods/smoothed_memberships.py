@@ -65,7 +65,7 @@ def _times_neighbour_sum(scene: Scene, settings: Settings) -> MembershipFilter:
 def _reconstructed(scene: Scene, settings: Settings) -> Planes:
     grid, out = scene.grid, scene.grid.planes(scene.channels)
     reconstruct = partial(open_and_close, valid=grid.view(grid.valid), radius=1, is_round=False)
-    grid.view(out)[:] = list(map_parallel(reconstruct, grid.view(scene.image)))
+    grid.view(out)[:] = list(map_parallel(reconstruct, list(grid.view(scene.image))))
     return out
 
 

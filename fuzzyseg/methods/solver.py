@@ -17,7 +17,7 @@ from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.start import start_from_pixels
 
 START_SAMPLE = 1 << 15
-_SETTLING_SWEEPS = (10, 60)
+_FEWEST_SWEEPS = 10
 
 
 @dataclass(frozen=True)
@@ -108,5 +108,5 @@ class Iterative(Solver):
     def adopt(self, fit: Fit) -> None:
         self.statistics = dict(fit.statistics)
         self.begin(fit.centers)
-        for _ in range(np.clip(fit.iterations, *_SETTLING_SWEEPS) if self.has_memory else 0):
+        for _ in range(max(fit.iterations, _FEWEST_SWEEPS) if self.has_memory else 0):
             self.step(fit.centers)

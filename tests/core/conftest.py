@@ -1,0 +1,9 @@
+import pytest
+
+from fuzzyseg.core import compiler
+
+
+@pytest.fixture(scope="session")
+def native_kernels():
+    if compiler._ROUTE != "native":
+        pytest.skip("kernels are not loaded from object files here")

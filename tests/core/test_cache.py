@@ -1,0 +1,83 @@
+"""The kernel cache and the three routes, each in fresh processes."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+ONE_KERNEL = """
+import sys, numpy as np
+from fuzzyseg.core.compiler import routine
+from fuzzyseg.core.loading import on_first_compile
+on_first_compile(lambda: print("compiled", end=" "))
+FACTOR = {factor}
+def scaled(x):
+    return FACTOR * x
+@routine
+def scale(values):
+    values[0] = scaled(values[0])
+scale(values := np.ones(1))
+print(int(values[0]), "numba" in sys.modules)
+"""
+COLD, WARM = "compiled 3 True", "3 False"
+
+SEGMENT = """
+import numpy as np, fuzzyseg
+image = np.random.default_rng(0).normal(np.repeat([0, 50, 100], 12), 12, (30, 36))
+for method in ("adaptive", "flicm"):
+    result = fuzzyseg.segment(image, 3, method=method)
+    print(*result.sizes, *result.centers)
+"""
+
+
+def start(source, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "FUZZYSEG_CACHE"}
+    environment |= {name: str(value) for name, value in variables.items()}
+    return subprocess.Popen(
+        [sys.executable, "-c", source], env=environment, stdout=subprocess.PIPE, text=True
+    )
+
+
+def finish(process):
+    output = process.communicate()[0]
+    assert process.returncode == 0
+    return output.strip()
+
+
+def run(factor=3, **variables):
+    return finish(start(ONE_KERNEL.format(factor=factor), **variables))
+
+
+@pytest.mark.usefixtures("native_kernels")
+class TestObjectFiles:
+    def test_parallel_first_runs_leave_one_file_that_needs_no_numba(self, tmp_path):
+        processes = [start(ONE_KERNEL.format(factor=3), FUZZYSEG_CACHE=tmp_path) for _ in range(3)]
+        assert {finish(process) for process in processes} <= {COLD, WARM}
+        assert len(list(tmp_path.iterdir())) == 1
+        assert run(FUZZYSEG_CACHE=tmp_path) == WARM
+
+    def test_change_in_a_helper_compiles_again(self, tmp_path):
+        assert [run(factor, FUZZYSEG_CACHE=tmp_path) for factor in (3, 4)] == [COLD, "compiled 4 True"]
+
+    @pytest.mark.parametrize(
+        "spoil",
+        [lambda file: file.write_bytes(file.read_bytes()[:-9]), lambda file: file.chmod(0o666)],
+        ids=["truncated", "writable-by-others"],
+    )
+    def test_untrustworthy_file_is_replaced(self, tmp_path, spoil):
+        run(FUZZYSEG_CACHE=tmp_path)
+        spoil(next(tmp_path.iterdir()))
+        assert [run(FUZZYSEG_CACHE=tmp_path) for _ in range(2)] == [COLD, WARM]
+
+    def test_with_no_writable_home(self, tmp_path):
+        homeless = {"HOME": os.devnull, "XDG_CACHE_HOME": ""}
+        assert [run(TMPDIR=tmp_path, **homeless) for _ in range(2)] == [COLD, WARM]
+        assert run(TMPDIR=os.devnull, **homeless) == COLD
+
+
+@pytest.mark.parametrize("route", ["numba", "python"])
+def test_other_routes_give_the_same_result(route, tmp_path):
+    processes = [start(SEGMENT, FUZZYSEG_KERNELS=name, NUMBA_CACHE_DIR=tmp_path) for name in ("", route)]
+    expected, found = ([float(word) for word in finish(process).split()] for process in processes)
+    assert found == pytest.approx(expected, abs=0.02)

@@ -1,0 +1,173 @@
+import doctest
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fuzzyseg
+from fuzzyseg import InputError, Model, UsageError, api, segment
+from tests.images import accuracy, noisy, quadrants
+
+TRUTH = quadrants((64, 72))
+IMAGE = noisy(40 + 60 * TRUTH, 10)
+
+
+def test_docstring_example():
+    assert doctest.testmod(api) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"classes": 1}, "from 2 to 255"),
+        ({"classes": 256}, "from 2 to 255"),
+        ({"classes": 2.5}, "whole number"),
+        ({"classes": None}, "number of classes"),
+        ({"method": "flcim"}, "did you mean flicm"),
+        ({"method": "flicm", "window": 4}, "odd number"),
+        ({"method": "flicm", "fuzziness": 1}, "above 1"),
+        ({"method": "flicm", "fuzziness": float("nan")}, "above 1"),
+        ({"method": "fcm", "window": 3}, "has no window"),
+        ({"method": "fcm", "bias_field": True}, "these can: adaptive"),
+        ({"method": "fcm-s", "params": {"beta": 1}}, "it takes alpha"),
+        ({"method": "fcm-s", "params": {"alpha": "-1"}}, "from 0 to"),
+        ({"method": "sffcm", "params": {"radius": 2.5}}, "whole number"),
+        ({"method": "csifcm", "params": {"variant": "x"}}, "noordam or sums"),
+        ({"method": "sffcm", "color_space": "ohta"}, "works in lab"),
+        ({"centers": [1, 2]}, "2 centers are given"),
+        ({"centers": [1, 1, 2, 3]}, "must all differ"),
+        ({"max_iter": 0}, "1 or more"),
+        ({"value_range": (5, 5)}, "the lower first"),
+        ({"spacing": (1, 0)}, "positive"),
+        ({"channel_axis": 2}, "has 2 axes"),
+        ({"device": "tpu"}, "cpu or cuda"),
+    ],
+)
+def test_bad_option_is_a_usage_error(options, message):
+    with pytest.raises(UsageError, match=message):
+        segment(IMAGE, **{"classes": 4} | options)
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        (np.zeros(5), {}, "1 spatial axes"),
+        (np.zeros((0, 5)), {}, "no pixels"),
+        (np.zeros((9, 9), complex), {}, "real numbers"),
+        (np.zeros((9, 9, 3)), {}, "channel_axis=-1"),
+        (np.zeros((9, 9)), {"mask": np.ones((9, 8))}, r"\(9, 8\).*\(9, 9\)"),
+        (np.zeros((9, 9, 5)), {"channel_axis": -1, "color_space": "lab"}, "needs 3"),
+        (np.zeros((9, 9, 9)), {"method": "flicm", "window": 15}, "at most 13"),
+    ],
+)
+def test_bad_image_is_an_input_error(image, options, message):
+    with pytest.raises(InputError, match=message):
+        segment(image, 2, **options)
+
+
+def test_stopping_early_is_reported():
+    stopped, finished = (
+        segment(IMAGE, centers=[0, 1, 2, 3], method="fcm", max_iter=limit) for limit in (2, None)
+    )
+    assert (stopped.iterations, stopped.converged, finished.converged) == (2, False, True)
+
+
+def test_strides_masked_arrays_and_read_only_input_make_no_difference():
+    valid = TRUTH > 0
+    expected = segment(IMAGE, 3, method="flicm", mask=valid).labels
+    strided = np.asfortranarray(IMAGE[::-1])[::-1]
+    strided.flags.writeable = False
+    np.testing.assert_array_equal(
+        segment(np.ma.array(strided, mask=~valid), 3, method="flicm").labels, expected
+    )
+
+
+@pytest.mark.parametrize("space", ["rgb", "lab", "ohta"])
+def test_centres_come_back_in_the_images_own_colours(space):
+    colours = np.array([[20, 30, 40], [200, 30, 60], [40, 190, 120], [230, 220, 90]])
+    result = segment(noisy(colours[TRUTH], 3), 4, method="fcm", channel_axis=-1, color_space=space)
+    np.testing.assert_allclose(result.centers, colours, atol=1)
+
+
+def test_the_most_classes():
+    ramp = np.arange(255, dtype=np.uint8) * np.ones((3, 1), np.uint8)
+    np.testing.assert_array_equal(segment(ramp, 255, method="fcm").labels, ramp + 1)
+
+
+@pytest.mark.parametrize("name", ["agwrfcm", "fcm-s1", "flicm"])
+def test_auto_window_grows_with_the_noise(name):
+    truth = quadrants((200, 200))
+    mild, heavy = (segment(noisy(85 * truth, sigma), 4, method=name, window="auto") for sigma in (15, 80))
+    assert mild.window == 3 < heavy.window
+    assert accuracy(heavy, truth) > accuracy(segment(noisy(85 * truth, 80), 4, method=name), truth)
+
+
+@pytest.mark.parametrize("name", ["adaptive", "agwrfcm", "flicm"])
+def test_pooled_fit_gives_labels_one_meaning(name):
+    halves = [IMAGE[:32], IMAGE[32:]]
+    model = fuzzyseg.fit(iter(halves), 4, method=name)
+    labels = np.concatenate([segment(half, model=model).labels for half in halves])
+    assert np.mean(labels == TRUTH + 1) > 0.98
+
+
+def test_pooling_refuses_mixed_sample_types():
+    with pytest.raises(InputError, match=r"uint8 and .* uint16"):
+        fuzzyseg.fit([IMAGE, IMAGE.astype(np.uint16)], 4)
+
+
+def test_large_image_is_fitted_as_if_whole(monkeypatch):
+    image = noisy(40 + 60 * quadrants((1100, 1200)), 25)
+    by_blocks = segment(image, 4, method="agwrfcm")
+    monkeypatch.setattr(api, "SAMPLE_PIXELS", image.size)
+    whole = segment(image, 4, method="agwrfcm")
+    image[:] = 0  # memberships are made later, and must not see this
+    np.testing.assert_allclose(by_blocks.centers, whole.centers, atol=1e-3)
+    np.testing.assert_allclose(by_blocks.memberships, whole.memberships, atol=1e-3)
+
+
+def test_one_small_object_in_a_large_image_is_sampled():
+    image = np.full((2000, 2100), 60, np.uint8)
+    image[1234:1244, 777:787] = 200
+    np.testing.assert_array_equal(segment(noisy(image, 5), 2).labels == 2, image == 200)
+
+
+class TestModel:
+    @pytest.fixture
+    def stored(self):
+        return segment(IMAGE, 4, method="kfcm").model.to_json()
+
+    def test_may_be_reformatted(self, stored):
+        compact = json.dumps(json.loads(stored), sort_keys=True).replace(".0,", ",")
+        assert (
+            Model.from_json(("\ufeff" + compact).encode()).centers.tolist() == json.loads(stored)["centers"]
+        )
+
+    @pytest.mark.parametrize(
+        ("change", "message"),
+        [
+            (lambda text: text[:99], "truncated"),
+            (lambda text: "[]", "not a fuzzyseg model"),
+            (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade"),
+            (lambda text: text.replace('"classes": 4', '"classes": 3'), "edited or damaged"),
+        ],
+    )
+    def test_damage_is_named(self, stored, change, message):
+        with pytest.raises(InputError, match=message):
+            Model.from_json(change(stored))
+
+    def test_refuses_another_kind_of_image(self, stored):
+        with pytest.raises(InputError, match="fitted on uint8"):
+            segment(IMAGE / 255, model=Model.from_json(stored))
+        with pytest.raises(InputError, match="has 3 channels"):
+            segment(np.dstack([IMAGE] * 3), model=Model.from_json(stored), channel_axis=-1)
+
+    def test_refuses_options_that_it_fixes(self, stored):
+        with pytest.raises(UsageError, match="fixes fuzziness"):
+            segment(IMAGE, model=Model.from_json(stored), fuzziness=3)
+
+    @pytest.mark.parametrize(
+        "path", sorted(Path(__file__).with_name("models").glob("*.json")), ids=lambda p: p.stem
+    )
+    def test_released_format_still_opens(self, path):
+        assert accuracy(segment(IMAGE, model=Model.from_json(path.read_bytes())), TRUTH) > 0.98
