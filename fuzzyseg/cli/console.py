@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from fuzzyseg.cli import Stopped
+
 if TYPE_CHECKING:
     from fuzzyseg.workflows.batch import Failure
 
@@ -16,13 +18,6 @@ Result = TypeVar("Result")
 
 FAILED, USAGE, NOT_MET = 1, 2, 3
 _CLOSED_PIPE = 141
-
-
-class Stopped(BaseException):
-    """The run ends now, with this exit code, whatever other threads are doing."""
-
-    def __init__(self, code: int) -> None:
-        self.code = code
 
 
 def printable(text: str) -> str:

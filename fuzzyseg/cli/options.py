@@ -111,7 +111,9 @@ def fitting_from(flags: Flags) -> Flags:
 
 
 axes = click.option(
-    "--axes", metavar="YXC|ZYX|...", help="The axes of the stored array, from T, C, Z, Y and X."
+    "--axes",
+    type=Parsed("YXC|ZYX|...", values.axes),
+    help="The axes of the stored array, from T, C, Z, Y and X.",
 )
 nodata = click.option("--nodata", type=float, metavar="V", help="Leave out pixels with this value.")
 reading = together(

@@ -80,6 +80,13 @@ def centers(text: str) -> tuple[float | tuple[float, ...], ...]:
     )
 
 
+def axes(text: str) -> str:
+    letters = text.upper()
+    if not set("YX") <= set(letters) <= set("TCZYX") or len(set(letters)) < len(letters):
+        raise ValueError("name Y and X, and perhaps T, C and Z, each once")
+    return letters
+
+
 def size(text: str) -> int:
     form = re.fullmatch(r"([0-9]+\.?[0-9]*) ?(?:([KMGT])I?)?B?", text.strip().upper())
     if not form or not float(form[1]):

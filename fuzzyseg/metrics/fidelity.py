@@ -10,7 +10,7 @@ from fuzzyseg.intensity import Range, nominal_range
 from fuzzyseg.metrics.arrays import blocks, channels_first, check_shapes
 
 _SSIM_RADIUS = 5
-_SSIM_BLOCK_PIXELS = 1 << 20
+_SSIM_BLOCK_PIXELS = 1 << 18
 
 
 def psnr(

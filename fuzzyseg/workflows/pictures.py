@@ -17,7 +17,7 @@ _STRETCH_SAMPLES = 1 << 18
 
 
 def binary_mask(result: Segmentation, choice: int | str, labels_are_fixed: bool) -> np.ndarray:
-    """Where class `choice` is.
+    """Class `choice` as 255 on 0.
 
     In an image of one class nothing is brightest or darkest, so an empty well gives an empty mask. Under
     a saved model the words mean the model's last and first class, whatever this image holds.
@@ -26,9 +26,9 @@ def binary_mask(result: Segmentation, choice: int | str, labels_are_fixed: bool)
         fitted = range(1, len(result.model.order) + 1)
         candidates = [label for label in fitted if labels_are_fixed or result.sizes[label - 1]]
         if len(candidates) < 2:
-            return np.zeros(result.labels.shape, bool)
+            return np.zeros_like(result.labels)
         choice = candidates[-1 if choice == "brightest" else 0]
-    return result.labels == choice
+    return (result.labels == choice) * np.uint8(255)
 
 
 def as_samples(picture: np.ndarray, dtype: np.dtype) -> np.ndarray:

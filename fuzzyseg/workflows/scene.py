@@ -95,7 +95,7 @@ def _memory_needed(
         "binary": 1,
         "truth": 3,
         "mask": 3,
-        **dict.fromkeys(("render", "corrected", "reference"), 8 * channels),
+        **dict.fromkeys(("render", "corrected", "reference"), 8 + 8 * channels),
     }
     kept = sum(bytes_a_pixel.get(name, 0) for name in {"labels", *wanted, *files.sides})
     copies = 1 if math.prod(frame) == math.prod(shape) else 2  # frames are assembled into a new array
@@ -141,7 +141,8 @@ def segment_scene(
     record |= scores.amounts(record.pop("sizes"), scene.image)
     if scene.truth is not None:
         scored = common(scene.mask, scene.truth_known)
-        record |= scores.agreement(metrics.overlap(arrays["labels"][:, 0], scene.truth, mask=scored))
+        written = arrays.get("binary", arrays["labels"])
+        record |= scores.agreement(metrics.overlap(written[:, 0], scene.truth, mask=scored))
     if "vpc" in wanted:
         record |= scores.validity(partition, log_base)
     if compares and scene.reference is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import asdict
 
 import numpy as np
 
@@ -30,7 +29,7 @@ def amounts(sizes: dict[int, int], image: Image) -> Record:
 
 def agreement(pairs: metrics.Overlap) -> Record:
     scores = metrics.Agreement.from_overlap(pairs)
-    return asdict(scores) | {"truth_labels": list(scores.matches)}
+    return vars(scores) | {"truth_labels": list(scores.matches)}
 
 
 def validity(sums: metrics.PartitionSums, log_base: str) -> Record:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fuzzyseg import cli
+from fuzzyseg.cli import group
 
 
 @dataclass
@@ -51,7 +51,7 @@ def fuzzyseg(capsysbinary):
     """Run a command line, given as words and then any arguments with spaces, and check its exit code."""
 
     def run(words, *arguments, code=0):
-        returned = cli.run([*words.split(), *map(str, arguments)])
+        returned = group.run([*words.split(), *map(str, arguments)])
         data, err = capsysbinary.readouterr()
         result = Run(returned, data, err.decode())
         assert returned == code, result.err

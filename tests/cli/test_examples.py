@@ -50,19 +50,13 @@ def test_the_worked_examples():
         assert (labels.crs.to_epsg(), labels.transform, labels.nodata) == (32632, scene.transform, 0)
 
 
-def test_the_papers_experiments_run():
-    make(EXAMPLES / "papers", "REPEATS=1")
-
-    def table(name):
-        rows = (
-            line.replace("*", "").split() for line in Path(f"out/{name}.txt").read_text().splitlines()[2:]
-        )
-        return {name: np.array(values, float) for name, *values in rows}
-
-    rician, defect = table("rician"), table("defect-gaussian")
-    assert all((rician[name] > rician[name[3:]]).all() for name in rician if name.startswith("gf-"))
-    assert defect["icdfcm"].min() > 80 > 40 > defect["wipfcm"].max()
-    assert table("accuracy")["agwrfcm"][0] > 0.997
+def test_a_papers_experiment(folder):
+    """Just one: together they would compile nearly every kernel."""
+    make(EXAMPLES / "papers", "REPEATS=1", folder / "out/defect-gaussian.txt")
+    lines = Path("out/defect-gaussian.txt").read_text().replace("*", "").splitlines()
+    f_measure = {name: np.array(values, float) for name, *values in map(str.split, lines[2:])}
+    assert f_measure["icdfcm"].min() > 80 > 40 > f_measure["wipfcm"].max()
+    assert listing("out") == ["defect-gaussian.png", "defect-gaussian.txt"]
 
 
 def test_the_shipped_images_are_the_scripts():

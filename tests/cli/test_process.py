@@ -113,15 +113,13 @@ def test_a_terminal_gets_a_progress_bar_and_no_image():
 )
 def test_common_commands_import_nothing_slow(arguments, also_unwanted):
     save("a.png"), save("truth.png", bands()[1])
-    script = (
-        "import sys; from fuzzyseg import cli; assert not cli.run(); print(*sys.modules, file=sys.stderr)"
-    )
+    script = "import sys; from fuzzyseg.cli.group import run; assert not run(); print(*sys.modules)"
     for _ in range(2):  # the first run may have kernels to compile
         run = subprocess.run(
             [sys.executable, "-c", script, *arguments.split()], capture_output=True, check=True
         )
     slow = {"scipy", "skimage", "matplotlib", "tqdm", "psutil", "dask", "nibabel", "pydicom"}
-    assert not set(run.stderr.decode().split()) & (slow | also_unwanted)
+    assert not set(run.stdout.decode().splitlines()[-1].split()) & (slow | also_unwanted)
 
 
 @pytest.mark.parametrize(

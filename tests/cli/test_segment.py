@@ -84,8 +84,8 @@ def test_the_overlay_marks_only_boundaries(fuzzyseg):
 
 @pytest.mark.parametrize(("choice", "label"), [("2", 2), ("brightest", 3), ("darkest", 1)])
 def test_binary_writes_one_class(fuzzyseg, choice, label):
-    save("a.png")
-    fuzzyseg(f"{FCM} a.png -c 3 --binary {choice} -o b.png")
+    save("a.png"), save("truth.png", bands()[1] == label)
+    assert fuzzyseg(f"{FCM} a.png -c 3 --binary {choice} -o b.png --truth truth.png --json").record["sa"] == 1
     np.testing.assert_array_equal(load("b.png"), (bands()[1] == label) * 255)
 
 
@@ -183,6 +183,7 @@ def test_jobs_survive_pickling(fuzzyseg, monkeypatch):
         ("-c 3 --param a", "NAME=VALUE"),
         ("-c 3 --range 9,1", "lower limit"),
         ("-c 3 --max-memory lots", "512M"),
+        ("-c 3 --axes YY", "each once"),
         ("-c 3 -o a.jpg", "lossy"),
         ("-c 3 -o a", "suffix"),
         ("-c 3 --memberships u.png", "floating-point"),
