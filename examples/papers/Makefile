@@ -17,7 +17,7 @@ TABLES = accuracy validity-camera validity-head fidelity windows timing \
          heavy-gaussian heavy-impulses defect-gaussian defect-impulses defect-b rician rician-bias mosaic
 
 .DELETE_ON_ERROR:
-.PHONY: all clean
+.PHONY: all lei clean
 
 all: $(TABLES:%=$(OUT)/%.txt)
 	@tail -n +1 $^
@@ -87,6 +87,15 @@ $(OUT)/rician-bias.txt:
 $(OUT)/mosaic.txt:
 	$(COMPARE) $(call scored,mosaic) -c auto --methods aco-watershed,adaptive --gaussian 0,10,25,40 \
 	    --metric sa --metric classes --sheet $(@:.txt=.png) > $@
+
+# Lei et al. 2018, Table III. Their image is not ours to ship: `make lei LEI=their-image.png`.
+LEI_TABLE = $(COMPARE) $(LEI) --truth $(LEI) -c 3 --metric sa --param lambda_g=5 --param lambda_alpha=3 \
+    --methods fcm,fcm-s1,fcm-s2,enfcm,fgfcm,flicm,kwflicm,ndfcm,frfcm
+
+lei:
+	$(if $(LEI),,$(error give the image as LEI=PATH))
+	$(LEI_TABLE) --gaussian-var 0.03,0.05
+	$(LEI_TABLE) --salt-pepper 0.1,0.3
 
 clean:
 	rm -rf out

@@ -28,6 +28,8 @@ class _Candidate:
     sides: dict[str, Path] = field(default_factory=dict)
     outputs: dict[str, Path | None] = field(default_factory=dict)
     failure: Failure | None = None
+    # What an earlier run may have written for an input whose header can no longer be read.
+    former_outputs: list[Path] = field(default_factory=list)
 
 
 def plan(
@@ -60,7 +62,9 @@ def plan(
         _place(candidates, role, text, is_batch)
     # A file that was named, and would be its own output, stays in and is refused below.
     named = {entry(c.item.path) for c in candidates if not c.item.is_found and _is_own_output(c)}
-    rerun = [path for each in candidates for path in _others(each, each.outputs.values())]
+    rerun = [
+        path for each in candidates for path in _others(each, [*each.outputs.values(), *each.former_outputs])
+    ]
     candidates = _without(candidates, [path for path in rerun if entry(path) not in named])
 
     read = [candidate.item.source for candidate in candidates if isinstance(candidate.item.source, Path)]
@@ -128,12 +132,13 @@ def _place(candidates: list[_Candidate], role: str, text: str, is_batch: bool) -
         if text == STREAM or (text == BESIDE and isinstance(item.source, bytes)):
             candidate.outputs[role] = None
         elif text == BESIDE or is_folder:
+            path = item.path.resolve() if item.path.name in ("", "..") else item.path
+            start = f"{(Path(text) if text else path.parent) / item.stem}.{tag}"
             try:
-                path = item.path.resolve() if item.path.name in ("", "..") else item.path
-                name = f"{item.stem}.{tag}{default_suffix(role, item.source)}"
-                candidate.outputs[role] = (Path(text) if text else path.parent) / name
+                candidate.outputs[role] = Path(start + default_suffix(role, item.source))
             except (InputError, OSError) as error:
                 candidate.failure = candidate.failure or Failure.of(error)
+                candidate.former_outputs += [Path(start + suffix) for suffix in formats.IMAGE_SUFFIXES]
         else:
             candidate.outputs[role] = fill(text, item) if is_template(text) else Path(text)
 

@@ -44,6 +44,14 @@ def test_a_glob_passes_over_its_outputs_and_side_inputs(fuzzyseg, output):
         assert [(record["input"], record["sa"]) for record in run.records] == [("a.png", 1), ("b.png", 1)]
 
 
+def test_the_output_of_an_input_since_damaged_is_not_taken_for_an_input(fuzzyseg):
+    save("a.png")
+    fuzzyseg(f"{SEGMENT} .")
+    Path("a.png").write_bytes(b"")
+    fuzzyseg(f"{SEGMENT} .", code=1)
+    assert listing() == ["a.labels.png", "a.png"]
+
+
 def test_an_image_may_be_its_own_mask(fuzzyseg):
     save("a.png", bands((0, 80, 160, 240), 0)[0])
     assert 0 not in fuzzyseg(f"{SEGMENT} a.png --mask a.png --json").record["centers"]
