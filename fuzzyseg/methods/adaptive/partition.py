@@ -1,88 +1,108 @@
-"""Divides weighted values into as many of the wanted classes as they support. It knows nothing of space."""
+"""Divides weighted values into as many classes as they support. It knows nothing of space."""
 
 from __future__ import annotations
 
 import functools
-import math
+import itertools
 
 import numpy as np
 
+from fuzzyseg.methods.adaptive.probe import SAMPLE
 from fuzzyseg.methods.scale import SPREAD
 from fuzzyseg.methods.start import optimal_cuts, pool_runs, start_from_pixels
 
-RESOLVED = 5.0
-"""Classes this many deviations apart overlap too little for more smoothing to help."""
-_MODES = 3.5  # the halves of a uniform distribution are 3.46 deviations apart, those of a Gaussian 2.65
-_NOISE_GAP = 2.5  # the halves of a Gaussian are 1.6 of its own deviations apart
-_BINS = 96
-RIDGE = {0: 0.03}
+MOST_SEARCHED = 12
+"""Beyond this many classes, only least squares is tried."""
+_NOISE_GAP = 2.5  # the halves of a Gaussian lie 1.6 of its deviations apart
+_BELL_COST = 0.14  # halving a Gaussian costs 0.19 nats a pixel, and halving a uniform distribution none
+_CHANCE_GAIN = 6.0  # nats, in all
+_DIP = 0.8
+_BINS, _COARSE_BINS = 384, 64
 _COLOUR_POINTS = 2048
 _LLOYD_STEPS = 6
-_MOST_SEARCHED = 12
-_CLASS_PRICE = 0.04
+
+
+def tamed(values: np.ndarray) -> np.ndarray:
+    """Far outliers brought in, so that a few of them cannot outweigh the rest."""
+    return values.clip(-SPREAD, 2 * SPREAD).astype(float)
 
 
 def nearest(values: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """For (channel, sample) values, the index of the nearest (class, channel) centre."""
-    if len(values) == 1:
-        order = centers[:, 0].argsort()
-        return order[np.searchsorted((centers[order[1:], 0] + centers[order[:-1], 0]) / 2, values[0])]
-    return (values.T @ centers.T - (centers**2).sum(1) / 2).argmax(1)
+    labels, best = np.zeros(values.shape[1], np.uint8), np.full(values.shape[1], -np.inf)
+    for k, center in enumerate(centers):
+        score = center.dot(values) - center @ center / 2
+        labels = np.maximum(labels, (score > best) * np.uint8(k))
+        best = np.maximum(best, score)
+    return labels.astype(int)
 
 
 def class_means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:
+    """(class, channel), and 0 for an empty class."""
     totals = np.transpose([np.bincount(labels, weights * channel, count) for channel in values])
     return totals / np.maximum(np.bincount(labels, weights, count), 1e-300)[:, None]
 
 
 class Partition:
     def __init__(self, cloud: Cloud, labels: np.ndarray) -> None:
-        shares = np.bincount(labels, cloud.weights)
+        self.values, self.weights, self.samples = cloud.values, cloud.weights, cloud.samples
+        shares = np.bincount(labels, self.weights)
         self.labels, self.shares = (np.cumsum(shares > 0) - 1)[labels], shares[shares > 0]
-        self.centers = class_means(cloud.values, cloud.weights, self.labels)
-        self.residuals, self.weights = cloud.values - self.centers.T[:, self.labels], cloud.weights
-        self.covariance = (self.residuals * cloud.weights) @ self.residuals.T + cloud.floor
-        self.covariance += RIDGE[0] * (self.covariance.trace() * np.eye(len(cloud.floor)) - np.diag(self.covariance.diagonal()))
+        self.centers = class_means(self.values, self.weights, self.labels)
+        self.residuals = self.values - self.centers.T[:, self.labels]
+        self.covariance = (self.residuals * self.weights) @ self.residuals.T + cloud.floor
         self.cost = np.linalg.slogdet(self.covariance)[1] / 2 - self.shares @ np.log(self.shares)
-        """The nats a pixel needed for its class and then its value, if all classes share one spread."""
+        """The nats that a sample's class and then its value take, if all classes share one spread."""
+        self.exceeds_noise = bool(self._gaps(cloud.noise).min() > _NOISE_GAP)
 
     def __len__(self) -> int:
         return len(self.shares)
 
-    def gap(self, covariance: np.ndarray) -> float:
-        """The distance between the closest two centres, in deviations of `covariance`."""
+    def _gaps(self, covariance: np.ndarray) -> np.ndarray:
+        """The distances between centres, in deviations of `covariance`; infinite from one to itself."""
         steps = self.centers[:, None] - self.centers
         squares = ((steps @ np.linalg.inv(covariance)) * steps).sum(-1)
-        return math.sqrt(squares[~np.eye(len(self), dtype=bool)].min(initial=np.inf))
-
-    @functools.cached_property
-    def separation(self) -> float:
-        return self.gap(self.covariance)
+        return np.sqrt(squares + np.diag(np.full(len(self), np.inf)))
 
     @property
-    def has_modes(self) -> bool:
-        """Whether every two classes lie further apart, for their own spreads, than the halves of one would."""
-        for a in range(len(self)):
-            steps = self.centers[:a] - self.centers[a]
-            along = steps @ self.residuals
-            variances = class_means(along**2, self.weights, self.labels)
-            if ((steps**2).sum(1) ** 2 < _MODES**2 * (variances[a] + variances.diagonal()) / 2).any():
+    def metric(self) -> np.ndarray:
+        """Makes the channels' spreads within classes about equal and uncorrelated. Its determinant is 1."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        variances += 0.03 * variances.mean()
+        return (axes * np.sqrt(np.exp(np.log(variances).mean()) / variances)).T
+
+    @functools.cached_property
+    def is_resolved(self) -> bool:
+        """Whether few samples stray into another class, even beside a small class's own."""
+        needed = np.sqrt(20 + 6 * abs(np.log(self.shares[:, None] / self.shares)))
+        return len(self) > 1 and bool((self._gaps(self.covariance) > needed).all())
+
+    @functools.cached_property
+    def has_dips(self) -> bool:
+        """Whether the density dips on the way between every two centres."""
+        for a, b in itertools.combinations(range(len(self)), 2):
+            step, members = self.centers[b] - self.centers[a], (self.labels == a) | (self.labels == b)
+            along = step @ (self.values[:, members] - self.centers[a, :, None]) / (step @ step + 1e-12)
+            masses = np.bincount(np.rint(4 * along).clip(-1, 5).astype(int) + 1, self.weights[members], 7)
+            dip, peak = masses[2:5].min(), min(masses[1], masses[5])
+            if dip + 2 * np.sqrt((dip + peak) / min(self.samples, SAMPLE)) > _DIP * peak:
                 return False
         return True
 
     def improves_on(self, other: Partition) -> bool:
-        """Cutting the tail off a bell gains nothing, so the gain is weighed against the smallest class."""
-        return other.cost - self.cost > 0.1 * self.shares.min()
+        """Whether it is cheaper than cutting the tail off a bell, or chance, would make it."""
+        return other.cost - self.cost > 0.1 * self.shares.min() + _CHANCE_GAIN / self.samples
 
 
 class Cloud:
-    """(channel, sample) values in which `noise` is the deviation of each channel's noise."""
+    """(channel, sample) values with noise of deviation `noise`, worth `samples` independent pixels."""
 
-    def __init__(self, values: np.ndarray, weights: np.ndarray, noise: float, least_share: float) -> None:
-        values = values.clip(-SPREAD, 2 * SPREAD).astype(float)
+    def __init__(self, values: np.ndarray, weights: np.ndarray, noise: float, samples: float) -> None:
+        values = tamed(values)
+        self.noise = np.eye(len(values)) * (noise**2 + 1e-6)
+        self.floor = self.noise / 20 + np.eye(len(values)) / 4
         if len(values) == 1:
-            low, span = values.min(), np.ptp(values) or 1.0
-            bins = ((values[0] - low) * (4 * _BINS / span)).astype(int)
+            bins = ((values[0] - values.min()) * (_BINS / (np.ptp(values) or 1))).astype(int)
             masses = np.bincount(bins, weights)
             values, weights = class_means(values, weights, bins).T[:, masses > 0], masses[masses > 0]
         else:
@@ -90,76 +110,91 @@ class Cloud:
             stride, is_light = -(-len(weights) // _COLOUR_POINTS), weights < weights.max() / 2
             kept = is_light | (np.arange(len(weights)) % stride == 0)
             values, weights = values[:, kept], np.where(is_light, weights, weights * stride)[kept]
-        self.values, self.weights, self.least_share = values, weights / weights.sum(), least_share
-        self.floor = np.eye(len(values)) * (0.05 * noise**2 + 0.25)
-        self.noise = np.eye(len(values)) * (noise**2 + 1e-6)
+            # A direction with next to no spread, such as hue in a grey picture, must not decide.
+            variances, axes = np.linalg.eigh(np.cov(values, aweights=weights, ddof=0))
+            self.floor += (axes * np.maximum(0.003 * variances[-1] - variances, 0)) @ axes.T
+        self.values, self.weights, self.samples = values, weights / weights.sum(), samples
         self.whole = Partition(self, np.zeros(len(weights), int))
 
+    @property
+    def is_bell(self) -> bool:
+        return self.least_squares(2).cost - self.whole.cost > _BELL_COST
+
     def settled(self, centers: np.ndarray) -> Partition:
-        """Lloyd's iteration."""
+        """Lloyd's iteration, measuring distances by the spread within the classes."""
+        partition = Partition(self, nearest(self.values, centers))
         for _ in range(_LLOYD_STEPS):
-            labels = nearest(self.values, centers)
-            centers = class_means(self.values, self.weights, labels)[np.bincount(labels) > 0]
-        return Partition(self, labels)
+            metric = partition.metric
+            labels = nearest(metric @ self.values, partition.centers @ metric.T)
+            if (labels != partition.labels).mean() < 0.002:
+                break
+            partition = Partition(self, labels)
+        return partition
 
     def least_squares(self, classes: int) -> Partition:
         if len(self.values) > 1:
-            even = self.values[:, self.weights >= self.weights.max() / 2]
-            return self.settled(start_from_pixels(even, classes))
-        runs = np.flatnonzero(np.diff((self.values[0].clip(0, SPREAD) * (_BINS / SPREAD)) // 1, prepend=-1))
-        runs = runs if len(runs) > 2 * classes else np.arange(len(self.weights))
-        cuts = optimal_cuts(*pool_runs(self.values[0].clip(0, SPREAD), self.weights, runs), min(classes, len(runs)))
-        return Partition(self, np.searchsorted(runs[cuts], np.arange(len(self.weights)), "right") - 1)
+            is_even = self.weights >= self.weights.max() / 2
+            return self.settled(start_from_pixels(self.values[:, is_even], classes))
+        levels = self.values[0].clip(0, SPREAD)
+        runs = np.flatnonzero(
+            np.diff((levels - levels[0]) // (np.ptp(levels) / _COARSE_BINS or 1), prepend=-1)
+        )
+        runs = runs if len(runs) > 3 * classes else np.flatnonzero(np.diff(levels, prepend=-1))
+        cuts = optimal_cuts(*pool_runs(levels, self.weights, runs), min(classes, len(runs)))
+        return Partition(self, np.searchsorted(runs[cuts], np.arange(len(levels)), "right") - 1)
 
     def with_one_more(self, parent: Partition) -> Partition:
         """The cheapest way to cut one class in two. Unlike least squares, it finds a small class."""
         best, labels = np.inf, parent.labels
-        inverse = np.linalg.inv(parent.covariance)
+        whitening = np.linalg.cholesky(np.linalg.inv(parent.covariance)).T
+        spared = 0 if len(self.values) == 1 else 4  # a few stray points are no class, but one bin can be
         for k, share in enumerate(parent.shares):
             members = np.flatnonzero(parent.labels == k)
-            residuals, weights = parent.residuals[:, members], self.weights[members]
-            for along in _projections(residuals, weights, inverse):
+            weights = self.weights[members]
+            for along in _projections(parent.residuals[:, members], weights, whitening):
                 order = along.argsort(kind="stable")
                 below = weights[order].cumsum()[:-1]
                 above = np.maximum(share - below, 1e-12)
                 explained = (weights * along)[order].cumsum()[:-1] ** 2 * share / (below * above)
                 costs = np.log(np.maximum(1 - explained, 1e-9)) / 2
                 costs -= below * np.log(below / share) + above * np.log(above / share)
-                costs[np.minimum(below, above) < self.least_share] = np.inf
+                costs = costs[spared : max(len(costs) - spared, 0)]
                 if costs.min(initial=np.inf) < best:
                     best, labels = costs.min(), parent.labels.copy()
-                    labels[members[order[costs.argmin() + 1 :]]] = len(parent)
+                    labels[members[order[spared + costs.argmin() + 1 :]]] = len(parent)
         return Partition(self, labels)
 
-    def divide(self, classes: int) -> Partition:
-        """At most `classes` classes: none that is only a slice of the noise."""
+    def divide(self, classes: int) -> list[Partition]:
+        """One or two good ways to make at most `classes` classes, none of them a mere slice of the noise."""
         if classes == 1:
-            return self.whole
+            return [self.whole]
         even = self.least_squares(classes)
-        is_supported = even.gap(self.noise) > _NOISE_GAP
-        if is_supported and (classes > _MOST_SEARCHED or (even.separation > RESOLVED and even.has_modes)):
-            return even
-        fewer = self.divide(min(classes - 1, _MOST_SEARCHED))
+        found = [even] if even.exceeds_noise else []
+        if found and (classes > MOST_SEARCHED or (even.is_resolved and even.has_dips)):
+            return found
+        fewer = min(self.divide(min(classes - 1, MOST_SEARCHED)), key=lambda option: option.cost)
         uneven = self.with_one_more(fewer)
-        if uneven.improves_on(fewer) and uneven.gap(self.noise) > _NOISE_GAP:
-            return even if is_supported and even.cost < uneven.cost + _CLASS_PRICE else uneven
-        return even if is_supported else fewer
+        if uneven.exceeds_noise and uneven.improves_on(fewer):
+            found.append(uneven)
+        return found or [fewer]
 
-    def candidates(self) -> list[tuple[float, Partition]]:
-        """The cheapest partition for each class count, with its score. Lowest is best; infinite is no match."""
-        found, last = [(0.0, self.whole)], self.whole
-        for classes in range(2, _MOST_SEARCHED + 1):
-            last = min(self.least_squares(classes), self.with_one_more(last), key=lambda option: option.cost)
-            if len(last) < classes:
-                break
-            found.append((last.cost - self.whole.cost + _CLASS_PRICE * (classes - 1), last))
+    def modes(self) -> list[Partition]:
+        """Partitions of any size in which every class is a peak of its own."""
+        found = [self.whole]
+        for classes in range(2, MOST_SEARCHED + 1):
+            grown = [self.with_one_more(parent) for parent in found[-2:] if len(parent) == classes - 1]
+            for option in (self.least_squares(classes), *grown):
+                is_real = option.exceeds_noise and option.improves_on(self.whole) and option.has_dips
+                if is_real and len(option) == classes:
+                    found.append(option)
         return found
 
 
-def _projections(residuals: np.ndarray, weights: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-    """Residuals in deviations along the directions worth cutting: of most spread, and of the longest tail."""
+def _projections(residuals: np.ndarray, weights: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    """Residuals in deviations, along the directions worth cutting: of most spread, and of the longest tail."""
+    whitened = whitening @ residuals
     if len(residuals) == 1:
-        return residuals * np.sqrt(inverse)
-    whitened = np.linalg.cholesky(inverse).T @ residuals
-    emphases = weights, weights * (whitened**2).sum(0) ** 2
-    return np.array([np.linalg.eigh((whitened * w) @ whitened.T)[1][:, -1] for w in emphases]) @ whitened
+        return whitened
+    widest = whitening @ np.linalg.eigh((residuals * weights) @ residuals.T)[1][:, -1]
+    tail = np.linalg.eigh((whitened * (weights * (whitened**2).sum(0) ** 2)) @ whitened.T)[1][:, -1]
+    return np.array([widest / np.linalg.norm(widest), tail]) @ whitened

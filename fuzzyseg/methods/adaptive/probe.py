@@ -1,4 +1,4 @@
-"""Which pixels count as neighbours, and a weighted sample of pixels with theirs."""
+"""Which pixels count as neighbours, and a weighted sample of pixels from which to read them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from fuzzyseg.core.grid import spread_out
 from fuzzyseg.methods.scale import SPREAD
 from fuzzyseg.methods.scene import Scene
 
-_SAMPLE = 1 << 13
+SAMPLE = 1 << 13
 _MOST_EXTREMES = 1 << 10
 
 
@@ -18,41 +18,59 @@ def closeness(scene: Scene) -> np.ndarray:
     return inverse / (inverse.max() or 1)
 
 
-def directions(scene: Scene) -> np.ndarray:
-    """One (z, y, x) step of each opposite pair, to the 8 neighbours in a plane or the 18 in a volume."""
-    steps = scene.grid.steps(3, center=False)
+def directions(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """An offset for each opposite pair of the 8 neighbours (18 in a volume), and one over its length."""
+    steps, scales = scene.grid.steps(3, center=False), closeness(scene)
     steps = steps[len(steps) // 2 :]
-    return steps[(abs(steps).sum(1) < 3) & ~steps[:, closeness(scene) == 0].any(1)]
+    steps = steps[(abs(steps).sum(1) < 3) & ~steps[:, scales == 0].any(1)]
+    return steps @ scene.grid.strides, 1 / np.linalg.norm(steps / np.maximum(scales, 1e-9), axis=1)
+
+
+def median_of(values: np.ndarray) -> float:
+    """0 for no values. NumPy's own median imports its masked arrays, which slows start-up."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
 
 
 class Probe:
     """An even sample, plus the pixels beyond the robust spread, so that a tiny object is not missed."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, size: int = SAMPLE) -> None:
         self.grid = grid = scene.grid
         inside = slice(grid.span.start, grid.span.stop)
-        counted = grid.counted[inside] > 0
-        is_extreme = ((scene.image[:, inside] < -1) | (scene.image[:, inside] > SPREAD + 1)).any(0) & counted
-        even = spread_out(len(counted), int(_SAMPLE * len(counted) / grid.count))
-        even = even[counted[even] & ~is_extreme[even]]
-        extremes = np.flatnonzero(is_extreme)
+        image, counted = scene.image[:, inside], grid.counted[inside] > 0
+        is_extreme = ((image < -1) | (image > SPREAD + 1)).any(0) & counted
+        even = spread_out(len(counted), int(size * len(counted) / grid.count))
+        even, extremes = even[counted[even] & ~is_extreme[even]], np.flatnonzero(is_extreme)
         groups = [even, extremes[spread_out(len(extremes), _MOST_EXTREMES)]]
         sizes = np.array([len(group) for group in groups])
         shares = np.array([grid.count - len(extremes), len(extremes)]) / np.maximum(sizes, 1)
         self.places = np.concatenate(groups) + grid.span.start
         self.weights = np.repeat(shares / (shares @ sizes), sizes)
-        self.even = slice(len(even))
-        """The part of the sample that has equal weights."""
-        self.axes = [int(stride) for stride in grid.strides[closeness(scene).argsort(kind="stable")[::-1]]]
-        """The offsets of one step along each axis that has any, the most finely spaced first."""
-        del self.axes[max(1, np.count_nonzero(closeness(scene))) :]
+        self.is_even = np.arange(len(self.places)) < len(even)
+        self._moved = {0: self.places}
+
+        scales, (offsets, nearness) = closeness(scene), directions(scene)
+        self.axes = grid.strides[::-1][(-scales[::-1]).argsort(kind="stable")].tolist()
+        """The offset of a step along each axis longer than a pixel, the most finely spaced first."""
+        del self.axes[max(1, np.count_nonzero(scales)) :]
+        self.earlier = (-offsets[(-nearness).argsort(kind="stable")[:4]]).tolist() or [0]
+        """The offsets of the four nearest neighbours that come earlier in reading order."""
+
+    def moved(self, offset: int) -> np.ndarray:
+        """The place at `offset` from each sample, or the sample's own if that one is masked."""
+        if offset not in self._moved:
+            places = self.places + offset
+            self._moved[offset] = np.where(self.grid.valid.take(places, mode="clip"), places, self.places)
+        return self._moved[offset]
 
     def read(self, planes: np.ndarray, offset: int = 0) -> np.ndarray:
-        """(plane, sample) values at `offset` from each sample, or at the sample itself if that is masked."""
-        places = self.places + offset
-        if offset:
-            places = np.where(self.grid.valid.take(places, mode="clip"), places, self.places)
-        return planes.take(places, -1, mode="clip")
+        return planes.take(self.moved(offset), -1)
+
+    def slopes(self, planes: np.ndarray, gains: np.ndarray | float = 1.0) -> np.ndarray:
+        """Each sample's squared gradient, as a multiple of the median where there is any."""
+        rises = ((self.read(planes, step) - self.read(planes, -step)) * gains for step in self.axes)
+        squares = np.sum([(rise**2).sum(0) for rise in rises], 0)
+        return squares / (median_of(squares[self.is_even & (squares > 1e-6)]) or 1.0)
 
     def variance(self, values: np.ndarray) -> np.ndarray:
         return (values - (values @ self.weights)[:, None]) ** 2 @ self.weights

@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyseg.core.lanes import Planes
 from fuzzyseg.methods.adaptive.noise import Noise, Smoothing, clamped, cleaned, noise_levels
-from fuzzyseg.methods.adaptive.partition import RESOLVED, Cloud, Partition, class_means, nearest
+from fuzzyseg.methods.adaptive.partition import Cloud, Partition, class_means, nearest, tamed
 from fuzzyseg.methods.adaptive.probe import Probe
 from fuzzyseg.methods.scene import Scene
 
 _WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
-_FEWEST_PIXELS = 6
+_WIDEST_GUESS = 1.2
+_STEEPEST = 4.5  # times the median squared gradient
+_OUTLINE_WEIGHT, _CLARITY_WEIGHT = 1.25, 0.1
+_MOST_CORRELATION = 0.6
 _FAR_LAG = 8
 _MOST_LEVELS = 32
+_CLASS_PRICE = 0.002
 
 
 class Start(NamedTuple):
     width: float
     """Of the smoothing."""
-    seeds: np.ndarray
-    """(class, channel) centres in the smoothed image."""
     metric: np.ndarray
-    """The matrix that turns channels into features of equal, uncorrelated spread within classes."""
-    correlation: float = 0.0
-    """Between neighbours' residuals."""
-    cost: float = 0.0
+    """(feature, channel): the features that tell the classes apart, with equal spreads within classes."""
+    seeds: np.ndarray
+    variances: np.ndarray
+    shares: np.ndarray
+    """The classes in the smoothed image: their (class, channel) centres, variance a feature, and sizes."""
+    correlation: float
+    """Between neighbours' differences from their classes' means."""
+    cost: float
     """The nats a pixel that describe the unsmoothed image with these classes."""
 
 
@@ -37,141 +43,168 @@ class Search:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.probe = scene, Probe(scene)
         levels = noise_levels(scene, self.probe)
-        sigma = math.sqrt((levels**2).mean())
-        self.cleaned, self.noise = clamped(scene, Noise(sigma, (scene.scale.lowest, scene.scale.highest)))
-        if self.noise.has_impulses:
-            self.cleaned = cleaned(scene, self.noise)
-        self.gains = (sigma / np.maximum(levels, sigma / 4) if sigma else np.ones(len(levels)))[:, None]
-        """They give every channel the same noise."""
-        self.values = self.probe.read(self.cleaned).astype(float)
-        self.smoothed = {0.0: self.cleaned}
+        noise = Noise(math.sqrt((levels**2).mean()), scene.scale.lowest, scene.scale.highest)
+        image, self.noise = clamped(scene, noise)
+        self.cleaned = cleaned(scene, self.noise) if self.noise.has_impulses else image
+        self.values = tamed(self.probe.read(self.cleaned))
+        trusted = np.maximum(levels, levels.max() / 16 + 0.5)
+        self.gains = (trusted.min() / trusted)[:, None]
+        """They give every channel the same noise, which is then `sigma`."""
+        self.sigma = math.sqrt(((levels * self.gains[:, 0]) ** 2).mean())
+        self.correlation: float | None = None
+        self._smoothed: dict[float, Planes] = {}
 
     def exact_levels(self, most: int) -> np.ndarray | None:
-        """The distinct values of a noise-free image, if it has no more than `most`."""
-        noise, grid, image = self.noise, self.scene.grid, self.scene.image
-        if noise.has_impulses and min(noise.pepper, noise.salt) > 5 * noise.strays:
+        """The distinct (level, channel) values of a noise-free image, if it has no more than `most`."""
+        if self.noise.has_impulses and self.noise.pepper and self.noise.salt:
             return None
-        mixing = np.sqrt(np.arange(2, 2 + len(image)) + math.pi)
-        for pixels in (lambda: self.probe.read(image), lambda: image[:, grid.valid > 0]):
-            values = pixels()
-            keys = mixing @ values
-            ordered = np.sort(keys)
-            distinct = ordered[np.diff(ordered, prepend=-np.inf) > 1e-6]
-            if len(distinct) > most:
-                return None
-        return np.array([values[:, (keys == key).argmax()] for key in distinct], float)
+        image, valid = self.scene.image, self.scene.grid.valid
+        if _distinct(self.probe.read(image), most) is None:
+            return None
+        return _distinct(image.compress(valid, 1), most)
+
+    def smooth(self, width: float) -> Planes:
+        if width not in self._smoothed:
+            self._smoothed[width] = Smoothing(self.scene, width)(self.cleaned)
+        return self._smoothed[width]
 
     def first_width(self, classes: int) -> float:
         """Enough to resolve equal, evenly spaced classes that make up the variance that noise does not."""
-        signal = self.probe.variance(self.values * self.gains).sum() - len(self.gains) * self.noise.sigma**2
+        signal = self.probe.variance(self.values * self.gains).mean() - self.sigma**2
         gap = math.sqrt(12 * max(signal, 1e-6) / max(classes**2 - 1, 3))
-        enough = (w for w in _WIDTHS if gap > T["first"] * self.noise.sigma * Smoothing(self.scene, w).noise_gain)
-        return next(enough, _WIDTHS[-1])
-
-    def smooth(self, width: float) -> Planes:
-        if width not in self.smoothed:
-            self.smoothed[width] = Smoothing(self.scene, width)(self.cleaned)
-        return self.smoothed[width]
-
-    def cloud(self, width: float) -> Cloud:
-        """The smoothed values, without those on the slopes that smoothing makes of edges."""
-        probe, smoothed = self.probe, self.smooth(width)
-        is_level = np.ones(len(probe.places), bool)
-        if width:
-            rises = (probe.read(smoothed, step) - probe.read(smoothed, -step) for step in probe.axes)
-            slopes = sum(((rise * self.gains) ** 2).sum(0) for rise in rises)
-            varied = np.sort(slopes[slopes > 1e-6])
-            is_level = slopes <= (T["slope"] * varied[len(varied) // 2] if len(varied) else 1)
-        values = (probe.read(smoothed) - 128) * self.gains + 128
-        noise = self.noise.sigma * Smoothing(self.scene, width).noise_gain
-        least_share = min(_FEWEST_PIXELS / self.scene.grid.count, 0.01)
-        return Cloud(values[:, is_level], probe.weights[is_level], noise, least_share)
-
-    def start_from(self, width: float, seeds: np.ndarray) -> Start:
-        probe, smoothed, count = self.probe, self.smooth(width), len(seeds)
-        here, metric = probe.read(smoothed), np.diag(self.gains[:, 0]) if len(self.gains) > 1 else np.eye(1)
-        labels = nearest(metric @ here, seeds @ metric.T)
-        for _ in range(_METRIC_STEPS if len(metric) > 1 else 0):
-            residuals = self.values - class_means(self.values, probe.weights, labels, count).T[:, labels]
-            metric = _whitening((residuals * probe.weights) @ residuals.T)
-            labels = nearest(metric @ here, seeds @ metric.T)
-            is_used = np.bincount(labels, minlength=count)[:, None] > 0
-            seeds = np.where(is_used, class_means(here, probe.weights, labels, count), seeds)
-
-        means = class_means(self.values, probe.weights, labels, count).T
-        residuals, context, products = metric @ (self.values - means[:, labels]), 0, []
-        for step in probe.axes[:2]:
-            others = nearest(metric @ probe.read(smoothed, step), seeds @ metric.T)
-            beside = metric @ (probe.read(self.cleaned, step) - means[:, others])
-            products.append((residuals * beside).sum(0) @ probe.weights)
-            context = 2 * context + (others != labels)
-        variance = (residuals**2).sum(0) @ probe.weights + 0.25
-        correlation = float(np.clip(np.mean(products) / variance, 0, 0.9))
-        patterns = np.bincount(context, probe.weights) + 1e-12
-        outline = -patterns @ np.log(patterns) + (1 - patterns[0]) * math.log(max(count - 1, 1))
-        return Start(width, seeds, metric, correlation, len(metric) * math.log(variance) / 2 + T["lam"] * outline)
-
-    def best_start(self, first: float, divide: Callable[[Cloud], Partition]) -> Start:
-        """Smooth more and more, until the classes are resolved or the image is described less well."""
-        best, has_modes = None, False
-        for width in _WIDTHS[_WIDTHS.index(first) :]:
-            cloud = self.cloud(width)
-            partition = divide(cloud)
-            start = self.start_from(width, (partition.centers - 128) / self.gains.T + 128)
-            if T.get("v"): print("     ", width, partition.centers.mean(1).round(), partition.shares.round(3), "sep %.1f J %.3f mdl %.3f" % (partition.separation, partition.cost - cloud.whole.cost, start.cost), partition.has_modes)
-            if best and len(best.seeds) > 1 and start.cost > best.cost:
+        for width in _WIDTHS:
+            if width == _WIDEST_GUESS or gap > 6 * self.sigma * Smoothing(self.scene, width).noise_gain:
                 break
-            best, has_modes = start, partition.improves_on(cloud.whole)
-            if len(partition) > 1 and partition.separation > T["res"]:
+        return width
+
+    def cloud(self, width: float, with_slopes: bool = False) -> Cloud:
+        """The smoothed values. Those on slopes are mixtures of classes, and would pass for classes."""
+        probe, smoothed, gain = self.probe, self.smooth(width), Smoothing(self.scene, width).noise_gain
+        values, weights = probe.read(smoothed) * self.gains, probe.weights
+        if not with_slopes:
+            is_level = probe.slopes(smoothed, self.gains) <= _STEEPEST
+            values, weights = values.compress(is_level, 1), weights[is_level]
+        return Cloud(values, weights, self.sigma * gain, self.scene.grid.count * gain**2)
+
+    def start_at(self, width: float, seeds: np.ndarray, metric: np.ndarray) -> Start:
+        probe, smoothed, count = self.probe, self.smooth(width), len(seeds)
+        labels, *others = (
+            nearest(metric.dot(probe.read(smoothed, step)), seeds @ metric.T) for step in (0, *probe.earlier)
+        )
+        means = class_means(self.values, probe.weights, labels, count).T
+        residuals = metric.dot(self.values - means.take(labels, 1))
+        variance = (residuals**2).sum(0) @ probe.weights + 0.25
+        products = [
+            (residuals * metric.dot(tamed(probe.read(self.cleaned, step)) - means.take(beside, 1))).sum(0)
+            for step, beside in zip(probe.earlier[:2], others, strict=False)
+        ]
+        correlation = float(np.clip(np.mean(products @ probe.weights) / variance, 0, _MOST_CORRELATION))
+        if self.correlation is None:  # the first stands for all, so that their costs compare
+            self.correlation = correlation
+        outline = _outline_cost(labels, others, probe.weights, count) / math.sqrt(1 - self.correlation)
+        cost = len(metric) * math.log(variance) / 2 + _OUTLINE_WEIGHT * outline
+
+        if len(metric) > 1:  # only the directions in which the centres differ can tell the classes apart
+            metric = np.linalg.svd((seeds - seeds.mean(0)) @ metric.T)[2][: max(count - 1, 1)] @ metric
+        squares = metric.dot(tamed(probe.read(smoothed)) - seeds.T.take(labels, 1)) ** 2
+        variances = class_means(squares, probe.weights, labels, count).mean(1) + 0.25
+        return Start(
+            width, metric, seeds, variances, np.bincount(labels, probe.weights, count), correlation, cost
+        )
+
+    def start_of(self, width: float, cloud: Cloud, partition: Partition) -> Start:
+        start = self.start_at(width, partition.centers / self.gains.T, partition.metric * self.gains.T)
+        clarity = (cloud.whole.cost - partition.cost) / self.scene.channels
+        return start._replace(cost=start.cost - _CLARITY_WEIGHT * clarity)
+
+    def from_centers(self, centers: np.ndarray) -> Start:
+        """Every given centre keeps its class, even one that no pixel is near."""
+        width = self.first_width(len(centers))
+        cloud = self.cloud(width, with_slopes=not width)
+        partition, seeds = cloud.settled(centers * self.gains.T), centers.astype(float)
+        used = np.flatnonzero(np.bincount(nearest(cloud.values, centers * self.gains.T)))
+        if len(used) == len(partition):
+            seeds[used] = partition.centers / self.gains.T
+        return self.start_at(width, seeds, partition.metric * self.gains.T)
+
+    def _ladder(self, classes: int) -> Iterator[float]:
+        """The likeliest width first. Any noise that needs smoothing at all needs the narrowest."""
+        first = self.first_width(classes)
+        yield first
+        yield from (width for width in _WIDTHS[1:] if width != first)
+
+    def find(self, classes: int) -> Start:
+        """The cheapest start of at most `classes` classes. The search ends when they are resolved."""
+        best, is_evident, is_bell, setbacks = None, False, True, 0
+        for width in self._ladder(classes):
+            cloud = self.cloud(width, with_slopes=not width)
+            options = [(self.start_of(width, cloud, option), option) for option in cloud.divide(classes)]
+            start, partition = min(options, key=lambda option: option[0].cost)
+            is_distinct = partition.is_resolved or (len(partition) <= 4 and partition.has_dips)
+            is_evident = is_evident or (is_distinct and partition.improves_on(cloud.whole))
+            is_bell = is_bell and not is_evident and cloud.is_bell
+            if best is None or len(best.seeds) == 1 or start.cost < best.cost:
+                best, setbacks = start, 0
+            elif len(best.seeds) == classes and width > best.width:
+                setbacks += 1
+            if setbacks == 2 or (partition.is_resolved and len(partition) == classes):
                 break
         assert best
-        if len(best.seeds) > 1 and not has_modes and self.is_only_grain():
-            return self.start_from(0.0, (self.values @ self.probe.weights)[None])
-        return best
+        if not is_evident and self._is_featureless(is_bell):
+            return self.start_of(0.0, cloud, cloud.whole)
+        # Among many classes too many, a real small one may have been dropped with the false ones.
+        return self.find(len(best.seeds) + 1) if 1 < len(best.seeds) < classes - 1 else best
 
-    def is_only_grain(self) -> bool:
-        """Whether the whole image varies hardly more than pixels a short way apart do."""
-        if max(self.scene.grid.shape) < 4 * _FAR_LAG:
-            return False
-        grain = noise_levels(self.scene, self.probe, _FAR_LAG)
-        return bool(self.probe.variance(self.values).sum() < 1.5 * (grain**2).sum())
-
-    def find(self, classes: int, given: np.ndarray | None) -> Start:
-        width = self.first_width(classes)
-        if given is None:
-            return self.best_start(width, lambda cloud: cloud.divide(classes))
-        here = self.probe.read(self.smooth(width))
-        for _ in range(_METRIC_STEPS):
-            labels = nearest(here, given)
-            is_used = np.bincount(labels, minlength=classes)[:, None] > 0
-            given = np.where(is_used, class_means(here, self.probe.weights, labels, classes), given)
-        return self.start_from(width, given)
+    def _is_featureless(self, is_bell: bool) -> bool:
+        """Whether the image is only noise, coarse grain with a bell for a histogram, or faint shading."""
+        probe, variance = self.probe, self.probe.variance(self.values).sum()
+        grain = (noise_levels(self.scene, probe, _FAR_LAG if is_bell else 1) ** 2).sum()
+        if variance < 1.35 * grain:
+            return True
+        smoothed = self.smooth(_WIDTHS[-1])
+        here = probe.read(smoothed)
+        steps = [((probe.read(smoothed, _FAR_LAG * step) - here) ** 2).sum(0) for step in probe.axes]
+        is_slow = (np.max(steps, 0) > probe.variance(here).sum()) @ probe.weights < 0.02
+        return bool(is_slow and variance < 10 * self.scene.channels * self.noise.sigma**2)
 
 
-_METRIC_STEPS = 5
-T = dict(slope=9, first=6, r0=.3, r1=.8, lam=1.5, res=RESOLVED, gamma=0.3, k=1.25, p=1.5, rmax=.6, rho=0.5, sw0=4, sw1=6, soft=1.0, b0=0.75, v3=1)
+def _distinct(values: np.ndarray, most: int) -> np.ndarray | None:
+    found = []
+    while values.size and len(found) < most:
+        found.append(values[:, 0])
+        values = values.compress((values != values[:, :1]).any(0), 1)
+    return None if values.size else np.array(found, float)
 
 
-def _whitening(covariance: np.ndarray) -> np.ndarray:
-    """Of determinant 1. The ridge keeps a direction with next to no spread from deciding everything."""
-    variances, axes = np.linalg.eigh(covariance)
-    variances = variances + 0.03 * variances.mean() + 0.25
-    return (axes * np.sqrt(np.exp(np.log(variances).mean()) / variances)).T
+def _outline_cost(labels: np.ndarray, others: list[np.ndarray], weights: np.ndarray, classes: int) -> float:
+    """The nats a pixel that say which earlier neighbour's label it repeats, given which of those agree."""
+    context, outcome = np.zeros((2, len(labels)), np.uint16)
+    for number, other in enumerate(others):
+        outcome = np.maximum(outcome, (labels == other) * np.uint16(number + 1))
+        for earlier in others[:number]:
+            context = 2 * context + (other != earlier)
+    table = np.bincount(5 * context + outcome, weights, 5 * 64).reshape(-1, 5) + 1e-12
+    surprise = (table * np.log(table.sum(1, keepdims=True) / table)).sum()
+    return float(surprise + table[:, 0].sum() * math.log(max(classes - 1, 1)))
 
 
 def count_classes(scene: Scene) -> tuple[int, dict[str, float]]:
-    """The number of classes, and the score of each count that was tried. Lower is better."""
+    """The number of classes, and each candidate's score: the nats a pixel that it saves over one class."""
     search = Search(scene)
-    if (levels := search.exact_levels(_MOST_LEVELS)) is not None:
-        return len(levels), {str(len(levels)): 0.0}
-    tried = {}
-
-    def divide(cloud: Cloud) -> Partition:
-        candidates = cloud.candidates()
-        ranked = sorted(candidates, key=lambda candidate: candidate[0])
-        chosen = next(p for _, p in ranked if p.has_modes and p.gap(cloud.noise) > 2.5)
-        tried[len(chosen)] = {str(len(p)): round(float(score), 4) for score, p in candidates}
-        return chosen
-
-    classes = len(search.best_start(search.first_width(6), divide).seeds)
-    return classes, tried.get(classes) or next(iter(tried.values()))
+    probe, levels = search.probe, search.exact_levels(_MOST_LEVELS)
+    here = probe.read(scene.image)
+    flatness = np.mean(
+        [(probe.read(scene.image, step) == here).all(0) @ probe.weights for step in probe.axes]
+    )
+    if levels is not None and flatness > 0.75:
+        return len(levels), {str(len(levels)): 1.0}
+    costs: dict[int, float] = {}
+    for width in _WIDTHS[:-1]:
+        cloud = search.cloud(width)
+        for option in cloud.modes():
+            cost = search.start_of(width, cloud, option).cost + _CLASS_PRICE * len(option)
+            costs[len(option)] = min(cost, costs.get(len(option), math.inf))
+    classes = min(costs, key=costs.__getitem__)
+    if classes == 1 and len((halves := search.find(2)).seeds) == 2:  # no peaks, but more than noise
+        classes, costs[2] = 2, halves.cost
+    return classes, {str(count): round(costs[1] - costs[count], 4) for count in sorted(costs)}

@@ -1,4 +1,4 @@
-"""The membership update: each class's likelihood for a pixel, times a prior from its neighbours."""
+"""The two steps: memberships from each class's likelihood times a prior from the neighbours, and back."""
 
 from __future__ import annotations
 
@@ -10,15 +10,18 @@ import numpy as np
 from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import squared_distance
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import At, Planes, Slots, exp, maximum, minimum, where
+from fuzzyseg.core.lanes import At, Planes, Slots, exp, maximum, where
 from fuzzyseg.methods.adaptive.noise import NEVER, is_at
+from fuzzyseg.methods.scale import SPREAD
 
-# The sums of one class. A sum of differences from its mean follows for each channel.
-AT_LOW, AT_HIGH, INSIDE, INLIERS, SQUARES, DIFFERENCES = range(6)
+# The sums of one class. A sum of differences from its mean follows for each feature.
+_AT_LOW, _AT_HIGH, _INSIDE, _INLIERS, _SQUARES, _DIFFERENCES = range(6)
+# How far a class's variance follows its own pixels. All the way, a broad class takes its neighbour's rim.
+_OWN_SPREAD = 0.4
 
 
 class Mixture(NamedTuple):
-    """The classes' likelihoods, in logarithms. All but the last three have a row for each class."""
+    """The classes' likelihoods: a bell, and a pile at each limit. Heights are logarithms."""
 
     means: np.ndarray
     sharpness: np.ndarray
@@ -32,30 +35,75 @@ class Mixture(NamedTuple):
     """The density of outliers, below which no likelihood falls."""
 
     @classmethod
-    def around(cls, means: np.ndarray, variance: float) -> Mixture:
+    def of_bells(cls, means: np.ndarray, variances: np.ndarray | float) -> Mixture:
         zeros = np.zeros(len(means))
-        return cls(means, zeros + 0.5 / variance, zeros, zeros, zeros)
+        return cls(
+            means, zeros + 0.5 / variances, zeros - means.shape[1] / 2 * np.log(variances), zeros, zeros
+        )
 
-    def in_float32(self) -> Mixture:
-        arrays = [np.ascontiguousarray(array, np.float32) for array in self[:5]]
-        return Mixture._make([*arrays, *map(float, self[5:])])
+    def centers(self) -> np.ndarray:
+        """The means that the classes would have had without clipping, kept within the limits."""
+        if self.high == NEVER:
+            return self.means
+        piles = np.exp([self.at_low, self.at_high])
+        impulses = piles.min(1, keepdims=True) * (len(self.means) > 1)
+        tails = ((piles - impulses) / max(1 - impulses.sum(), 1e-6)).clip(1e-9, 1 - 1e-9)
+        cuts = 4.91 * (tails**0.14 - (1 - tails) ** 0.14)  # Tukey's approximation of the normal quantile
+        heights = np.exp(-(cuts**2) / 2) / math.sqrt(2 * math.pi) / np.maximum(1 - tails.sum(0), 1e-6)
+        shifts = heights[0] - heights[1]
+        narrowing = np.maximum(1 + (cuts * heights).sum(0) - shifts**2, 0.1)
+        means = self.means[:, 0] - shifts * np.sqrt(0.5 / self.sharpness / narrowing)
+        means = np.where(tails[0] > 0.6, self.low, np.where(tails[1] > 0.6, self.high, means))
+        return means.clip(self.low, self.high)[:, None]
+
+    def least_gap(self) -> float:
+        """Between two centres, in their own deviations."""
+        centers, variances = self.centers(), 0.5 / self.sharpness
+        squares = ((centers[:, None] - centers) ** 2).sum(-1) * 2 / (variances[:, None] + variances)
+        return math.sqrt(squares[~np.eye(len(centers), dtype=bool)].min(initial=NEVER))
+
+
+class Prior(NamedTuple):
+    weights: np.ndarray
+    """Of a neighbour's vote, for each direction."""
+    favours: np.ndarray
+    """What each class starts with."""
+    kinship: np.ndarray
+    """(class, class): what a vote for one is worth to the other. Empty stands for the identity."""
+
+    @classmethod
+    def none(cls, classes: int) -> Prior:
+        return cls(np.zeros(0), np.zeros(classes), np.zeros((0, 0)))
+
+
+def _for_kernel(values: Mixture | Prior) -> tuple:
+    return values._make(
+        np.array(part, np.float32, order="C") if np.ndim(part) else float(part) for part in values
+    )
 
 
 @kernel
 def _update(
-    at: At, work: Slots, sums: Slots, image: Planes, mixture: Mixture, prior: tuple, valid: Planes, out: Planes
+    at: At, work: Slots, sums: Slots, image: Planes, mixture: Mixture, prior: Prior, state: tuple, out: Planes
 ) -> None:
-    previous, offsets, weights = prior
+    previous, offsets, valid = state
     classes = len(mixture.peaks)
+    for k in range(classes):
+        votes = 0.0
+        for pair in range(len(prior.weights)):
+            votes += prior.weights[pair] * (previous[k, at + offsets[pair]] + previous[k, at - offsets[pair]])
+        work[classes + k] = votes
     is_low, is_high = is_at(image[0, at], mixture.low), is_at(image[0, at], mixture.high)
     best = -NEVER
     for k in range(classes):
         bell = mixture.peaks[k] - mixture.sharpness[k] * squared_distance(image, at, mixture.means, k)
-        # The trace of the bell lets the nearest class win where all have reached the floor.
+        # A trace of the bell lets the nearest class win where all have reached the floor.
         score = maximum(bell, mixture.floor + 0.01 * maximum(bell, -300.0))
-        score = where(is_low, mixture.at_low[k], where(is_high, mixture.at_high[k], score))
-        for pair in range(len(offsets)):
-            score += weights[pair] * (previous[k, at + offsets[pair]] + previous[k, at - offsets[pair]])
+        score = where(is_low, mixture.at_low[k], where(is_high, mixture.at_high[k], score)) + prior.favours[k]
+        if len(prior.kinship) == 0:
+            score += work[classes + k]
+        for other in range(len(prior.kinship)):
+            score += prior.kinship[k, other] * work[classes + other]
         work[k], best = score, maximum(best, score)
     total = 0.0
     for k in range(classes):
@@ -70,58 +118,54 @@ def _update(
 def _gather(
     at: At, work: Slots, sums: Slots, image: Planes, mixture: Mixture, memberships: Planes, counted: Planes
 ) -> None:
-    channels = image.shape[0]
+    features = image.shape[0]
     low = where(is_at(image[0, at], mixture.low), counted[at], 0.0)
     high = where(is_at(image[0, at], mixture.high), counted[at], 0.0)
     for k in range(len(mixture.peaks)):
-        first, membership = k * (DIFFERENCES + channels), memberships[k, at]
+        first, membership = k * (_DIFFERENCES + features), memberships[k, at]
         squared = squared_distance(image, at, mixture.means, k)
         inside = membership * (counted[at] - low - high)
         inlier = where(mixture.peaks[k] - mixture.sharpness[k] * squared > mixture.floor, inside, 0.0)
-        sums[first + AT_LOW] += membership * low
-        sums[first + AT_HIGH] += membership * high
-        sums[first + INSIDE] += inside
-        sums[first + INLIERS] += inlier
-        sums[first + SQUARES] += inlier * squared
-        for channel in range(channels):
-            sums[first + DIFFERENCES + channel] += inlier * (image[channel, at] - mixture.means[k, channel])
+        sums[first + _AT_LOW] += membership * low
+        sums[first + _AT_HIGH] += membership * high
+        sums[first + _INSIDE] += inside
+        sums[first + _INLIERS] += inlier
+        sums[first + _SQUARES] += inlier * squared
+        for feature in range(features):
+            sums[first + _DIFFERENCES + feature] += inlier * (image[feature, at] - mixture.means[k, feature])
 
 
 class Sweeper:
     """Holds the memberships. A sweep updates every pixel at once, from its neighbours' previous ones."""
 
-    def __init__(self, grid: Grid, image: Planes, offsets: np.ndarray, classes: int) -> None:
-        self.grid, self.image, self.offsets = grid, image, offsets
+    def __init__(self, grid: Grid, offsets: np.ndarray, classes: int) -> None:
+        self.grid, self.offsets = grid, offsets
         self.memberships, self.spare = grid.planes(classes), grid.planes(classes)
 
-    def sweep(self, mixture: Mixture, weights: np.ndarray) -> None:
-        self._run(self.image, mixture, self.offsets[weights > 0], weights[weights > 0])
-
-    def begin(self, smoothed: Planes, mixture: Mixture) -> None:
-        self._run(smoothed, mixture, self.offsets[:0], np.zeros(0))
-
-    def _run(self, image: Planes, mixture: Mixture, offsets: np.ndarray, weights: np.ndarray) -> None:
-        grid, prior = self.grid, (self.memberships, offsets, weights.astype(np.float32))
-        grid.run(_update, image, mixture.in_float32(), prior, grid.valid, self.spare, work=len(mixture.peaks))
+    def sweep(self, image: Planes, mixture: Mixture, prior: Prior) -> None:
+        grid, state = self.grid, (self.memberships, self.offsets, self.grid.valid)
+        slots = 2 * len(mixture.peaks)
+        grid.run(_update, image, _for_kernel(mixture), _for_kernel(prior), state, self.spare, work=slots)
         self.memberships, self.spare = grid.mirror(self.spare), self.memberships
 
-    def refit(self, mixture: Mixture, outliers: float) -> tuple[Mixture, np.ndarray]:
-        """The mixture that suits the memberships, and the pixels in each class."""
-        from fuzzyseg.methods.adaptive.start import T
-        classes, channels = mixture.means.shape
-        arguments = self.image, mixture.in_float32(), self.memberships, self.grid.counted
-        sums = self.grid.run(_gather, *arguments, sums=classes * (DIFFERENCES + channels)).reshape(classes, -1)
-        inliers = sums[:, INLIERS] + 1e-3
-        shifts = sums[:, DIFFERENCES:] / inliers[:, None]
-        scatter = np.maximum(sums[:, SQUARES] - inliers * (shifts**2).sum(1), 0) / channels
+    def refit(self, image: Planes, mixture: Mixture, outliers: float = 1e-7) -> tuple[Mixture, np.ndarray]:
+        """The mixture that suits the memberships, with that share of outliers, and each class's pixels."""
+        classes, features = mixture.means.shape
+        arguments = image, _for_kernel(mixture), self.memberships, self.grid.counted
+        sums = self.grid.run(_gather, *arguments, sums=classes * (_DIFFERENCES + features)).reshape(
+            classes, -1
+        )
+        inliers = sums[:, _INLIERS] + 1e-3
+        shifts = sums[:, _DIFFERENCES:] / inliers[:, None]
+        scatter = np.maximum(sums[:, _SQUARES] - inliers * (shifts**2).sum(1), 0) / features
         pooled = scatter.sum() / inliers.sum() + 0.01
-        variances = pooled * ((scatter + 10 * pooled) / (inliers + 10) / pooled) ** T["gamma"]
+        variances = pooled * ((scatter / pooled + 10) / (inliers + 10)) ** _OWN_SPREAD
         # A limit that few pixels reach goes to the class nearest to it.
-        counts = sums[:, :INLIERS] + 1e-3
-        counts[mixture.means[:, 0].argmin(), AT_LOW] += 1
-        counts[mixture.means[:, 0].argmax(), AT_HIGH] += 1
+        counts = sums[:, :_INLIERS] + 1e-3
+        counts[mixture.means[:, 0].argmin(), _AT_LOW] += 1
+        counts[mixture.means[:, 0].argmax(), _AT_HIGH] += 1
         at_low, at_high, inside = np.log(counts / counts.sum(1, keepdims=True)).T
-        peaks = inside - channels / 2 * np.log(2 * math.pi * variances)
-        floor = math.log(outliers) - channels * math.log(max(255, 6 * math.sqrt(pooled)))
-        fitted = Mixture(mixture.means + shifts, 0.5 / variances, peaks, at_low, at_high, mixture.low, mixture.high, floor)
-        return fitted, sums[:, :INLIERS].sum(1)
+        peaks = inside - features / 2 * np.log(2 * math.pi * variances)
+        floor = math.log(outliers) - features * math.log(max(SPREAD, 6 * math.sqrt(pooled)))
+        bells = mixture.means + shifts, 0.5 / variances, peaks
+        return Mixture(*bells, at_low, at_high, mixture.low, mixture.high, floor), sums[:, :_INLIERS].sum(1)
