@@ -16,6 +16,10 @@ from fuzzyseg.errors import DeviceError
 CUDA_IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 _CACHE_LINE = 64
 
+# glibc hands freed memory back to the system until it has seen a block this large come and go. Each image
+# of a batch would then fault its planes in anew, which costs a quarter of the time.
+np.empty(31 << 20, np.uint8)
+
 
 class Device:
     prefers_arithmetic = False

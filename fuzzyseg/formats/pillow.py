@@ -1,4 +1,4 @@
-"""The 8-bit formats that Pillow decodes: JPEG, BMP, GIF, WebP, animated PNG and bitmap PNM."""
+"""The 8-bit formats that Pillow decodes: JPEG, BMP, GIF, WebP, palette and animated PNG, and bitmap PNM."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 import PIL.Image
+import PIL.ImageFile
 from PIL.ExifTags import Base
 
 from fuzzyseg.errors import InputError
+from fuzzyseg.formats.image import Geometry
 from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of
 from fuzzyseg.formats.output import Output, label_palette
 from fuzzyseg.formats.raster import Raster, Region, Source, open_binary
@@ -27,11 +29,11 @@ _SAVE_OPTIONS: dict[str, dict] = {
 _LONGEST_SIDES = {"jpeg": 65500, "webp": 16383}
 
 
-def open_raster(source: Source) -> Raster:
+def open_raster(source: Source, geometry: Geometry | None = None) -> Raster:
     with open_binary(source) as file:
         head = file.read(HEAD_LENGTH)
         kind = str(kind_of(head))
-        picture = _open(file, kind)
+        picture = open_picture(file, kind)
         # The further pictures in a phone's JPEG are previews and depth maps.
         frames = 1 if kind == "jpeg" else getattr(picture, "n_frames", 1)
         is_indexed = picture.mode == "P" and frames == 1
@@ -47,6 +49,7 @@ def open_raster(source: Source) -> Raster:
             palette=_palette(picture) if is_indexed else None,
             alpha=channels - 1 if mode.endswith("A") else None,
             lossy=kind == "jpeg" or (kind == "webp" and b"VP8 " in head),
+            geometry=geometry or Geometry(),
         ).upright(orientation(picture.info.get("exif", b"")))
 
 
@@ -59,7 +62,7 @@ def orientation(exif: bytes) -> int:
     return tags.get(Base.Orientation, 1)
 
 
-def _open(file: BinaryIO, kind: str) -> PIL.Image.Image:
+def open_picture(file: BinaryIO, kind: str) -> PIL.ImageFile.ImageFile:
     try:
         return PIL.Image.open(file, formats=[_PILLOW_NAMES[kind]])
     except PIL.UnidentifiedImageError:
@@ -83,7 +86,9 @@ def _palette(picture: PIL.Image.Image) -> np.ndarray:
     if "transparency" not in picture.info:
         return colours
     colours = np.pad(colours, ((0, 256 - len(colours)), (0, 1)))
-    colours[:, 3] = np.where(np.arange(256) == picture.info["transparency"], 0, 255)
+    swatch = PIL.Image.frombytes("P", (256, 1), bytes(range(256)))
+    swatch.info["transparency"] = picture.info["transparency"]
+    colours[:, 3] = np.asarray(swatch.convert("RGBA"))[0, :, 3]
     return colours
 
 
@@ -97,7 +102,8 @@ class _Frames:
     def __getitem__(self, region: Region) -> np.ndarray:
         frames = []
         with open_binary(self.source) as file:
-            picture = _open(file, self.kind)
+            open_picture(file, self.kind).verify()  # decoding alone would not check a PNG's checksums
+            picture = open_picture(file, self.kind)
             for index in range(self.count):
                 picture.seek(index)
                 frames.append(
@@ -113,12 +119,12 @@ def axes_for(output: Output) -> str:
     return output.picture_axes(("uint8",))
 
 
-def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
+def save(file: BinaryIO, array: np.ndarray, output: Output, **options: object) -> None:
     kind = KIND_OF_SUFFIX[output.suffix]
     picture = PIL.Image.fromarray(np.ascontiguousarray(array))
-    if output.content == "labels":
+    if output.content == "labels" and array.dtype == np.uint8:
         picture.putpalette(label_palette())
     # Given a real file, Pillow writes to its descriptor and overlooks a short write on a full disk.
     encoded = io.BytesIO()
-    picture.save(encoded, _PILLOW_NAMES[kind], **_SAVE_OPTIONS.get(kind, {}))
+    picture.save(encoded, _PILLOW_NAMES[kind], **_SAVE_OPTIONS.get(kind, options))
     file.write(encoded.getbuffer())

@@ -212,7 +212,7 @@ assert "numpy" not in sys.modules
 image = formats.read_image(pathlib.Path("a.png"))
 formats.write(pathlib.Path("b.png"), image.pixels, image, "labels")
 formats.read_labels(pathlib.Path("b.png"))
-print(*{"PIL", "tifffile", "nibabel", "pydicom", "zarr", "imageio", "scipy"} & set(sys.modules), end="")
+print(*{"tifffile", "nibabel", "pydicom", "zarr", "imageio", "scipy"} & set(sys.modules), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b""
 
