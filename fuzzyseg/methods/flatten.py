@@ -110,7 +110,8 @@ def _closed(cells: np.ndarray, is_known: np.ndarray, radius: int) -> np.ndarray:
 
 def _background(cells: np.ndarray, is_known: np.ndarray, zero: float | None) -> np.ndarray:
     """Of dark objects. Depths are relative to the background, if given the `zero` of a positive image."""
-    narrow, wide = _closed(cells, is_known, _NARROW), _closed(cells, is_known, _WIDE)
+    narrow = _closed(cells, is_known, _NARROW)
+    wide = _closed(_blurred(cells, is_known, 2), is_known, _WIDE)  # or it would rest on every bright speck
     depths = (wide - np.stack([cells, narrow])) / (1 if zero is None else np.maximum(wide - zero, 1))
     objects, sunk = (depth - median_of(depth[is_known]) for depth in depths)
     objects = objects[is_known & (objects > 1e-6)].astype(float)

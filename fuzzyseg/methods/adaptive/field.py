@@ -9,9 +9,9 @@ import numpy as np
 from fuzzyseg.core.lanes import Planes
 from fuzzyseg.core.smooth_fields import PolynomialField, expand
 from fuzzyseg.methods.adaptive.noise import is_at
-from fuzzyseg.methods.adaptive.partition import Cloud, class_means, nearest
+from fuzzyseg.methods.adaptive.partition import Cloud, class_means, nearest, tamed
 from fuzzyseg.methods.adaptive.probe import Probe
-from fuzzyseg.methods.adaptive.start import Search
+from fuzzyseg.methods.adaptive.start import Search, outline_cost
 from fuzzyseg.methods.scale import SPREAD
 from fuzzyseg.methods.scene import Scene
 
@@ -54,6 +54,7 @@ class _Fitter:
         self.polynomial = PolynomialField(scene.grid, _DEGREE)
         self.smoothed = search.smooth(max(search.first_width(classes), 0.55))
         self.values = probe.read(self.smoothed).astype(float) - self.zero
+        self.unsmoothed = tamed(probe.read(search.cleaned)) - self.zero
         self.terms = self._terms_at(probe.places)
         # Pixels on edges are mixtures, and saturated ones hide the field.
         is_saturated = is_at(probe.read(scene.image), scene.scale.highest).any(0)
@@ -97,7 +98,7 @@ class _Fitter:
         coefficients[0] -= np.log(np.average(self._gains(coefficients), weights=weights))
 
     def refined(self, coefficients: np.ndarray, centers: int | np.ndarray) -> tuple[float, np.ndarray]:
-        """Alternate between the classes and the field. Returns the misfit and the coefficients."""
+        """Alternate between the classes and the field. Returns the cost and the coefficients."""
         self._normalise(coefficients)
         if is_free := isinstance(centers, int):
             cloud = Cloud(self.values / self._gains(coefficients) + self.zero, self.weights, 0.0, 1.0)
@@ -120,10 +121,20 @@ class _Fitter:
                 )
             if abs(step).max() < _SETTLED:
                 break
-        residuals = self.values - levels.T.take(labels, 1) * self._gains(coefficients)
+        cost = self._cost(self._gains(coefficients), levels)
         if is_free:
             self._normalise(coefficients)
-        return float((residuals**2).sum(0) @ self.weights), coefficients
+        return cost, coefficients
+
+    def _cost(self, gains: np.ndarray, levels: np.ndarray) -> float:
+        """A field that has swallowed the classes leaves small residuals too, but only by cutting up noise."""
+        probe = self.probe
+        labels, *others = (
+            nearest((probe.read(self.smoothed, step) - self.zero) / gains, levels)
+            for step in (0, *probe.earlier)
+        )
+        variance = ((self.unsmoothed - levels.T.take(labels, 1) * gains) ** 2).sum(0) @ probe.weights + 0.25
+        return float(np.log(variance) / 2 + outline_cost(labels, others, probe.weights, len(levels)))
 
 
 def _least_squares(terms: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

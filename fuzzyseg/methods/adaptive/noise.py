@@ -49,10 +49,9 @@ def is_at(value: Value, limit: float) -> Value:
 
 def noise_levels(scene: Scene, probe: Probe, lag: int = 1) -> np.ndarray:
     """Each channel's robust deviation, from mixed differences, which cancel slopes and straight edges."""
-    across, down = lag * probe.axes[0], lag * [*probe.axes, 2 * probe.axes[0]][1]
-    offsets = (0, across + down, across, down)
-    corners = np.stack([probe.read(scene.image, offset) for offset in offsets])
-    is_whole = np.all([probe.moved(offset) != probe.places for offset in offsets[1:]], 0) & probe.is_even
+    across, down = [*probe.axes, 2 * probe.axes[0]][:2]
+    corners = np.stack([probe.read(scene.image, lag * step) for step in (0, across + down, across, down)])
+    is_whole = probe.spans(across, lag) & probe.spans(down, lag) & probe.is_even
     is_free = is_whole & ~(is_at(corners, scene.scale.lowest) | is_at(corners, scene.scale.highest)).any(0)
     differences = abs(corners[0] + corners[1] - corners[2] - corners[3])
     # Flat areas say nothing about the noise beside them, and noise-free edges have equal pixels along them.
@@ -120,7 +119,7 @@ class Smoothing:
     def __init__(self, scene: Scene, width: float) -> None:
         self.grid, self.passes = scene.grid, math.ceil(width**2 / _WIDEST_PASS)
         sides = (width * closeness(scene)[list(self.grid.axes)]) ** 2 / max(self.passes, 1) / 4
-        self.taps = np.array([np.convolve(*[[side, 1 - 2 * side, side]] * 2) for side in sides])
+        self.taps = np.array([np.convolve(row, row) for row in np.c_[sides, 1 - 2 * sides, sides]])
 
     @property
     def noise_gain(self) -> float:

@@ -18,7 +18,6 @@ _BELL_COST = 0.14  # halving a Gaussian costs 0.19 nats a pixel, and halving a u
 _CHANCE_GAIN = 6.0  # nats, in all
 _DIP = 0.8
 _BINS, _COARSE_BINS = 384, 64
-_COLOUR_POINTS = 2048
 _LLOYD_STEPS = 6
 
 
@@ -49,7 +48,7 @@ class Partition:
         shares = np.bincount(labels, self.weights)
         self.labels, self.shares = (np.cumsum(shares > 0) - 1)[labels], shares[shares > 0]
         self.centers = class_means(self.values, self.weights, self.labels)
-        self.residuals = self.values - self.centers.T[:, self.labels]
+        self.residuals = self.values - self.centers.T.take(self.labels, 1)
         self.covariance = (self.residuals * self.weights) @ self.residuals.T + cloud.floor
         self.cost = np.linalg.slogdet(self.covariance)[1] / 2 - self.shares @ np.log(self.shares)
         """The nats that a sample's class and then its value take, if all classes share one spread."""
@@ -68,7 +67,7 @@ class Partition:
     def metric(self) -> np.ndarray:
         """Makes the channels' spreads within classes about equal and uncorrelated. Its determinant is 1."""
         variances, axes = np.linalg.eigh(self.covariance)
-        variances += 0.03 * variances.mean()
+        variances += 0.1 * variances.mean()
         return (axes * np.sqrt(np.exp(np.log(variances).mean()) / variances)).T
 
     @functools.cached_property
@@ -106,10 +105,6 @@ class Cloud:
             masses = np.bincount(bins, weights)
             values, weights = class_means(values, weights, bins).T[:, masses > 0], masses[masses > 0]
         else:
-            # Light samples are the rare extremes, which all stay.
-            stride, is_light = -(-len(weights) // _COLOUR_POINTS), weights < weights.max() / 2
-            kept = is_light | (np.arange(len(weights)) % stride == 0)
-            values, weights = values[:, kept], np.where(is_light, weights, weights * stride)[kept]
             # A direction with next to no spread, such as hue in a grey picture, must not decide.
             variances, axes = np.linalg.eigh(np.cov(values, aweights=weights, ddof=0))
             self.floor += (axes * np.maximum(0.003 * variances[-1] - variances, 0)) @ axes.T
@@ -134,7 +129,9 @@ class Cloud:
     def least_squares(self, classes: int) -> Partition:
         if len(self.values) > 1:
             is_even = self.weights >= self.weights.max() / 2
-            return self.settled(start_from_pixels(self.values[:, is_even], classes))
+            return self.settled(
+                start_from_pixels(self.values[:, is_even][:, :: is_even.sum() // 1024 + 1], classes)
+            )
         levels = self.values[0].clip(0, SPREAD)
         runs = np.flatnonzero(
             np.diff((levels - levels[0]) // (np.ptp(levels) / _COARSE_BINS or 1), prepend=-1)
@@ -152,7 +149,7 @@ class Cloud:
             members = np.flatnonzero(parent.labels == k)
             weights = self.weights[members]
             for along in _projections(parent.residuals[:, members], weights, whitening):
-                order = along.argsort(kind="stable")
+                order = along.argsort()
                 below = weights[order].cumsum()[:-1]
                 above = np.maximum(share - below, 1e-12)
                 explained = (weights * along)[order].cumsum()[:-1] ** 2 * share / (below * above)

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from fuzzyseg.core.fuzzy import harden
 from fuzzyseg.methods.adaptive.probe import Probe, directions
 from fuzzyseg.methods.adaptive.start import Start
 from fuzzyseg.methods.adaptive.sweeps import Prior, Sweeper
@@ -37,10 +36,9 @@ def first_prior(start: Start, directions: int, strength: float) -> Prior:
 
 def learned(prior: Prior, start: Start, probe: Probe, sweeper: Sweeper) -> Prior:
     """The strengths and kinship follow the log odds against crossing from one class into another."""
-    grid, classes = sweeper.grid, len(start.seeds)
-    if classes == 1:
+    labels, classes = sweeper.labels[0], len(start.seeds)
+    if classes == 1 or not len(sweeper.offsets):
         return prior
-    labels = grid.mirror(harden(grid, sweeper.memberships))[0]
     rows = (probe.read(labels).astype(int) - 1) * classes - 1
     pairs = [
         np.bincount(rows + probe.read(labels, step), probe.weights, classes**2) for step in sweeper.offsets

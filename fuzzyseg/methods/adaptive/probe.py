@@ -63,14 +63,22 @@ class Probe:
             self._moved[offset] = np.where(self.grid.valid.take(places, mode="clip"), places, self.places)
         return self._moved[offset]
 
+    def spans(self, step: int, lag: int) -> np.ndarray:
+        """Whether each sample can go `lag` steps without crossing an edge or a gap between tiles."""
+        places = self.places + step * np.c_[[(lag + 1) // 2, lag]]
+        return self.grid.counted.take(places, mode="clip").all(0)
+
     def read(self, planes: np.ndarray, offset: int = 0) -> np.ndarray:
         return planes.take(self.moved(offset), -1)
 
     def slopes(self, planes: np.ndarray, gains: np.ndarray | float = 1.0) -> np.ndarray:
-        """Each sample's squared gradient, as a multiple of the median where there is any."""
-        rises = ((self.read(planes, step) - self.read(planes, -step)) * gains for step in self.axes)
-        squares = np.sum([(rise**2).sum(0) for rise in rises], 0)
-        return squares / (median_of(squares[self.is_even & (squares > 1e-6)]) or 1.0)
+        """Each sample's squared gradient, as a multiple of the typical one. A ridge or trough has none."""
+        here = self.read(planes)
+        rises = np.array([self.read(planes, step) - here for step in self.axes]) * gains
+        falls = np.array([here - self.read(planes, -step) for step in self.axes]) * gains
+        squares = ((rises + falls) ** 2).sum((0, 1))
+        typical = median_of(squares[self.is_even & (squares > 1e-6)]) or 1.0
+        return 4 * np.maximum((rises * falls).sum(1), 0).sum(0) / typical
 
     def variance(self, values: np.ndarray) -> np.ndarray:
         return (values - (values @ self.weights)[:, None]) ** 2 @ self.weights

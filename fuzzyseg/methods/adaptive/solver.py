@@ -20,7 +20,9 @@ from fuzzyseg.methods.scale import SPREAD
 from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.solver import Fit, Solver
 
-FEWEST_SWEEPS, MOST_SWEEPS = 4, 20
+_SWEEPS = 22  # when the closest centres are one deviation apart, and fewer in proportion when further
+_FEWEST_SWEEPS, _MOST_SWEEPS = 4, 20
+_LEAST_SHARE = 0.32  # of the full strength, in the first sweeps
 _LEARNING_ITERATIONS = (2, 4)
 _SETTLED = 0.02  # of a class's deviation
 _SAME_CLASS = 0.55  # deviations between two centres
@@ -38,11 +40,10 @@ class Adaptive(Solver):
             return Fit(levels, {"halo": 0}, 0, True, _estimates(search.scene, Noise(0, 0, 0), 0.0, 0.0))
         if self.settings.bias_field:
             search = Search(corrected(search.scene, fit_field(search, classes)))
-        if start is not None:
-            fit = self._fit_from(search, search.from_centers(start))[0]
-        while start is None:
-            fit, is_supported = self._fit_from(search, search.find(classes))
-            if is_supported:
+        while True:
+            found = search.find(classes) if start is None else search.from_centers(start)
+            fit, is_supported = self._fit_from(search, found)
+            if is_supported or start is not None:
                 break
             classes = min(classes - 1, len(fit.centers))
         self.adopt(fit)
@@ -63,7 +64,7 @@ class Adaptive(Solver):
         given, near = settings.params["prior"], nearness(scene)
         prior = first_prior(start, len(near), _gentle(start) if given is None else given)
         for iteration in range(1, settings.max_iter + 1):
-            sweeper.sweep(image, mixture, prior._replace(weights=prior.weights * near))
+            sweeper.sweep(image, mixture, prior._replace(weights=prior.weights * near), iteration == 1)
             previous, (mixture, sizes) = mixture.centers(), sweeper.refit(image, mixture, outliers)
             if given is None and iteration in _LEARNING_ITERATIONS:
                 prior = learned(prior, start, search.probe, sweeper)
@@ -77,7 +78,7 @@ class Adaptive(Solver):
         centers, gap = mixture.centers(), mixture.least_gap()
         if scene.channels > 1:
             centers = sweeper.refit(search.cleaned, Mixture.of_bells(start.seeds, 1.0))[0].means
-        sweeps = int(np.clip(24 / max(gap * (1 - start.correlation), 1), FEWEST_SWEEPS, MOST_SWEEPS))
+        sweeps = int(np.clip(_SWEEPS / max(gap * (1 - start.correlation), 1), _FEWEST_SWEEPS, _MOST_SWEEPS))
         parts = {"noise": noise, "start": start, "mixture": mixture, "prior": prior}
         statistics: dict[str, Any] = {name: _stored(part) for name, part in parts.items()}
         statistics["sweeps"] = sweeps
@@ -95,22 +96,30 @@ class Adaptive(Solver):
         return None if self.field is None else (self.field, zero_of(self.scene))
 
     def memberships(self, fit: Fit) -> Planes:
+        return self._swept(fit).memberships
+
+    def labels(self, fit: Fit) -> Planes:
+        return self._swept(fit).labels
+
+    def _swept(self, fit: Fit) -> Sweeper:
         scene, stored = replace(self.scene, image=self.image), fit.statistics
         if "start" not in stored:
             sweeper = Sweeper(self.grid, directions(scene)[0], len(fit.centers))
             sweeper.sweep(scene.image, Mixture.of_bells(fit.centers, 1e-9), Prior.none(len(fit.centers)))
-            return sweeper.memberships
+            return sweeper
         start, mixture = Start(**_restored(stored["start"])), Mixture(**_restored(stored["mixture"]))
         prior, near = Prior(**_restored(stored["prior"])), nearness(scene)
         clean = cleaned(scene, Noise(**stored["noise"]))
         sweeper, image = _begun(scene, start, clean, Smoothing(scene, start.width)(clean))
         # A model may meet an image with other axes than its own, and so with other directions.
         weights = near * (prior.weights if len(prior.weights) == len(near) else _strength(prior))
-        prior = prior._replace(kinship=prior.kinship.reshape(len(prior.kinship), len(prior.kinship)))
-        gentle = _gentle(start) / max(_strength(prior), _gentle(start))
-        for share in np.interp(np.linspace(0, 1, stored["sweeps"]), [0.5, 0.9], [gentle, 1]):
-            sweeper.sweep(image, mixture, prior._replace(weights=share * weights))
-        return sweeper.memberships
+        prior = prior._replace(kinship=prior.kinship.reshape(2 * [len(prior.kinship)]))  # even if empty
+        gentle = max(_gentle(start) / max(_strength(prior), _gentle(start)), _LEAST_SHARE)
+        shares = np.interp(np.linspace(0, 1, stored["sweeps"]), [0.5, 0.9], [gentle, 1])
+        for number, share in enumerate(shares):
+            everywhere = number in (0, len(shares) - 1)
+            sweeper.sweep(image, mixture, prior._replace(weights=share * weights), everywhere)
+        return sweeper
 
 
 def _begun(scene: Scene, start: Start, clean: Planes, smoothed: Planes) -> tuple[Sweeper, Planes]:

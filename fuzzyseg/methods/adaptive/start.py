@@ -16,7 +16,7 @@ from fuzzyseg.methods.scene import Scene
 
 _WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
 _WIDEST_GUESS = 1.2
-_STEEPEST = 4.5  # times the median squared gradient
+_STEEPEST = 3.0  # times the median squared gradient
 _OUTLINE_WEIGHT, _CLARITY_WEIGHT = 1.25, 0.1
 _MOST_CORRELATION = 0.6
 _FAR_LAG = 8
@@ -101,12 +101,15 @@ class Search:
         correlation = float(np.clip(np.mean(products @ probe.weights) / variance, 0, _MOST_CORRELATION))
         if self.correlation is None:  # the first stands for all, so that their costs compare
             self.correlation = correlation
-        outline = _outline_cost(labels, others, probe.weights, count) / math.sqrt(1 - self.correlation)
+        outline = outline_cost(labels, others, probe.weights, count) / math.sqrt(1 - self.correlation)
         cost = len(metric) * math.log(variance) / 2 + _OUTLINE_WEIGHT * outline
 
         if len(metric) > 1:  # only the directions in which the centres differ can tell the classes apart
             metric = np.linalg.svd((seeds - seeds.mean(0)) @ metric.T)[2][: max(count - 1, 1)] @ metric
-        squares = metric.dot(tamed(probe.read(smoothed)) - seeds.T.take(labels, 1)) ** 2
+        here = probe.read(smoothed)
+        is_beyond = class_means(here != tamed(here), probe.weights, labels, count) > 0.5
+        seeds = np.where(is_beyond, class_means(here, probe.weights, labels, count), seeds)
+        squares = metric.dot(tamed(here - seeds.T.take(labels, 1))) ** 2
         variances = class_means(squares, probe.weights, labels, count).mean(1) + 0.25
         return Start(
             width, metric, seeds, variances, np.bincount(labels, probe.weights, count), correlation, cost
@@ -140,8 +143,8 @@ class Search:
             cloud = self.cloud(width, with_slopes=not width)
             options = [(self.start_of(width, cloud, option), option) for option in cloud.divide(classes)]
             start, partition = min(options, key=lambda option: option[0].cost)
-            is_distinct = partition.is_resolved or (len(partition) <= 4 and partition.has_dips)
-            is_evident = is_evident or (is_distinct and partition.improves_on(cloud.whole))
+            if not is_evident and partition.improves_on(cloud.whole):
+                is_evident = partition.is_resolved or start.cost < self.start_of(0.0, cloud, cloud.whole).cost
             is_bell = is_bell and not is_evident and cloud.is_bell
             if best is None or len(best.seeds) == 1 or start.cost < best.cost:
                 best, setbacks = start, 0
@@ -163,20 +166,24 @@ class Search:
             return True
         smoothed = self.smooth(_WIDTHS[-1])
         here = probe.read(smoothed)
-        steps = [((probe.read(smoothed, _FAR_LAG * step) - here) ** 2).sum(0) for step in probe.axes]
+        steps = [
+            ((probe.read(smoothed, _FAR_LAG * step) - here) ** 2).sum(0) * probe.spans(step, _FAR_LAG)
+            for step in probe.axes
+        ]
         is_slow = (np.max(steps, 0) > probe.variance(here).sum()) @ probe.weights < 0.02
-        return bool(is_slow and variance < 10 * self.scene.channels * self.noise.sigma**2)
+        is_wide = probe.spans(probe.axes[0], _FAR_LAG).mean() > 0.5
+        return bool(is_wide and is_slow and variance < 10 * self.scene.channels * self.noise.sigma**2)
 
 
 def _distinct(values: np.ndarray, most: int) -> np.ndarray | None:
-    found = []
+    found: list[np.ndarray] = []
     while values.size and len(found) < most:
         found.append(values[:, 0])
         values = values.compress((values != values[:, :1]).any(0), 1)
     return None if values.size else np.array(found, float)
 
 
-def _outline_cost(labels: np.ndarray, others: list[np.ndarray], weights: np.ndarray, classes: int) -> float:
+def outline_cost(labels: np.ndarray, others: list[np.ndarray], weights: np.ndarray, classes: int) -> float:
     """The nats a pixel that say which earlier neighbour's label it repeats, given which of those agree."""
     context, outcome = np.zeros((2, len(labels)), np.uint16)
     for number, other in enumerate(others):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyseg.core.compiler import kernel
-from fuzzyseg.core.fuzzy import squared_distance
+from fuzzyseg.core.fuzzy import squared_distance, strongest
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import At, Planes, Slots, exp, maximum, where
+from fuzzyseg.core.lanes import At, Planes, Slots, anywhere, exp, maximum, where
 from fuzzyseg.methods.adaptive.noise import NEVER, is_at
 from fuzzyseg.methods.scale import SPREAD
 
@@ -77,16 +77,21 @@ class Prior(NamedTuple):
 
 
 def _for_kernel(values: Mixture | Prior) -> tuple:
-    return values._make(
+    return type(values)._make(
         np.array(part, np.float32, order="C") if np.ndim(part) else float(part) for part in values
     )
 
 
-@kernel
-def _update(
-    at: At, work: Slots, sums: Slots, image: Planes, mixture: Mixture, prior: Prior, state: tuple, out: Planes
+class _State(NamedTuple):
+    memberships: Planes
+    marks: Planes
+    """Two uint8 planes: the strongest class, from 1, and whether the last sweep updated the pixel."""
+
+
+def _weigh(
+    at: At, work: Slots, image: Planes, mixture: Mixture, prior: Prior, previous: Planes, offsets: np.ndarray
 ) -> None:
-    previous, offsets, valid = state
+    """Put the memberships in the first slots of `work`, and use as many after them."""
     classes = len(mixture.peaks)
     for k in range(classes):
         votes = 0.0
@@ -109,9 +114,32 @@ def _update(
     for k in range(classes):
         work[k] = exp(work[k] - best)
         total += work[k]
-    share = valid[at] / total
+    share = 1.0 / total
     for k in range(classes):
-        out[k, at] = work[k] * share
+        work[k] *= share
+
+
+@kernel
+def _update(
+    at: At, work: Slots, sums: Slots, image: Planes, model: tuple, inputs: tuple, out: _State
+) -> None:
+    mixture, prior = model
+    previous, offsets, valid, bar = inputs
+    classes, label = len(mixture.peaks), previous.marks[0, at]
+    is_due = label < bar  # every label is below it, or none
+    for offset in offsets:
+        is_due = (
+            is_due | (previous.marks[0, at + offset] != label) | (previous.marks[0, at - offset] != label)
+        )
+    is_due = is_due & (valid[at] > 0.0)
+    if anywhere(is_due):
+        _weigh(at, work, image, mixture, prior, previous.memberships, offsets)
+        label = where(is_due, strongest(work, classes), label)
+    # After two idle sweeps in a row, both sets of planes hold the same memberships.
+    if anywhere(is_due | (previous.marks[1, at] > 0.0)):
+        for k in range(classes):
+            out.memberships[k, at] = where(is_due, work[k], previous.memberships[k, at])
+    out.marks[0, at], out.marks[1, at] = label, where(is_due, 1.0, 0.0)
 
 
 @kernel
@@ -140,13 +168,22 @@ class Sweeper:
 
     def __init__(self, grid: Grid, offsets: np.ndarray, classes: int) -> None:
         self.grid, self.offsets = grid, offsets
-        self.memberships, self.spare = grid.planes(classes), grid.planes(classes)
+        self._now, self._spare = (_State(grid.planes(classes), grid.planes(2, np.uint8)) for _ in range(2))
 
-    def sweep(self, image: Planes, mixture: Mixture, prior: Prior) -> None:
-        grid, state = self.grid, (self.memberships, self.offsets, self.grid.valid)
-        slots = 2 * len(mixture.peaks)
-        grid.run(_update, image, _for_kernel(mixture), _for_kernel(prior), state, self.spare, work=slots)
-        self.memberships, self.spare = grid.mirror(self.spare), self.memberships
+    @property
+    def memberships(self) -> Planes:
+        return self._now.memberships
+
+    @property
+    def labels(self) -> Planes:
+        return self._now.marks[:1]
+
+    def sweep(self, image: Planes, mixture: Mixture, prior: Prior, everywhere: bool = True) -> None:
+        """Unless `everywhere`, only pixels with a neighbour of another class are updated."""
+        grid, model = self.grid, (_for_kernel(mixture), _for_kernel(prior))
+        inputs = self._now, self.offsets, grid.valid, NEVER * everywhere
+        grid.run(_update, image, model, inputs, self._spare, work=2 * len(mixture.peaks))
+        self._now, self._spare = _State(*map(grid.mirror, self._spare)), self._now
 
     def refit(self, image: Planes, mixture: Mixture, outliers: float = 1e-7) -> tuple[Mixture, np.ndarray]:
         """The mixture that suits the memberships, with that share of outliers, and each class's pixels."""
@@ -161,7 +198,7 @@ class Sweeper:
         pooled = scatter.sum() / inliers.sum() + 0.01
         variances = pooled * ((scatter / pooled + 10) / (inliers + 10)) ** _OWN_SPREAD
         # A limit that few pixels reach goes to the class nearest to it.
-        counts = sums[:, :_INLIERS] + 1e-3
+        counts = sums[:, :_INLIERS] + [1e-3, 1e-3, 1]
         counts[mixture.means[:, 0].argmin(), _AT_LOW] += 1
         counts[mixture.means[:, 0].argmax(), _AT_HIGH] += 1
         at_low, at_high, inside = np.log(counts / counts.sum(1, keepdims=True)).T

@@ -1,0 +1,91 @@
+"""The bias field, and flattening."""
+
+import nibabel
+import numpy as np
+import pytest
+
+from fuzzyseg import segment
+from tests.images import accuracy, blobs, with_impulses
+
+Y, X = np.mgrid[-1:1:160j, -1:1:160j]
+NOISE = np.random.default_rng(0).normal(size=X.shape)
+BACKGROUND = 120 * (1 + 0.4 * X + 0.2 * np.cos(3 * Y))
+
+
+@pytest.mark.parametrize("field", [1 + 0.2 * (X + Y), 1.15 - 0.3 * (X**2 + Y**2)], ids=["ramp", "vignette"])
+@pytest.mark.parametrize("truth", [blobs(X.shape, 4, 8), (X * 1.999 + 2).astype(int)], ids=["blobs", "bands"])
+def test_recovers_a_field(truth, field):
+    image = 50 * (truth + 1) * field + 5 * NOISE
+    result = segment(image, 4, bias_field=True)
+    assert accuracy(segment(image, 4), truth) < 0.97 < 0.998 < accuracy(result, truth)
+    assert result.field.mean() == pytest.approx(1, abs=0.01)
+    assert np.std(result.field / field) < 0.025
+    np.testing.assert_allclose(result.corrected * result.field, image, atol=0.01)
+
+
+def test_invents_no_field():
+    truth = blobs(X.shape, 3, 12)
+    np.testing.assert_allclose(segment(50 * (truth + 1) + 5 * NOISE, 3, bias_field=True).field, 1, atol=0.02)
+
+
+def test_recovers_a_field_in_a_volume_with_a_black_background():
+    truth = blobs((30, 40, 44), 4, 4)
+    field = np.linspace(0.7, 1.3, 30)[:, None, None] * np.linspace(1.1, 0.9, 44)
+    image = (60 * truth * field + np.random.default_rng(0).normal(0, 8, truth.shape)) * (truth > 0)
+    assert accuracy(segment(image, 4, bias_field=True), truth) > 0.995
+
+
+def test_a_model_keeps_its_centres_and_fits_each_image_its_own_field():
+    truth = blobs(X.shape, 3, 8)
+    model = segment(60 * (truth + 1) * (1 + 0.3 * X) + 5 * NOISE, 3, bias_field=True).model
+    assert accuracy(segment(60 * (truth + 1) * (1.05 - 0.3 * Y) + 5 * NOISE, model=model), truth) > 0.998
+
+
+def test_the_field_helps_on_simulated_mri(real_data):
+    head = real_data / "brainweb-head"
+    image, truth = (
+        np.asarray(nibabel.load(head / f"t1_2mm{part}.nii.gz").dataobj) for part in ("", ".truth")
+    )
+    plain, with_field = (
+        np.mean((segment(image, 3, mask=truth, bias_field=fits).labels == truth)[truth > 0])
+        for fits in (False, True)
+    )
+    assert with_field > plain > 0.9
+
+
+def objects(radius):
+    """A disc, and a line two pixels wide."""
+    return (np.hypot(X - 0.3, Y) < radius / 80) | (abs(X + 0.6) < 0.013)
+
+
+def dice(found, wanted):
+    return 2 * (found & wanted).sum() / (found.sum() + wanted.sum())
+
+
+@pytest.mark.parametrize("radius", [0, 5, 18])
+@pytest.mark.parametrize("is_dark", [True, False])
+def test_flattening_uncovers_dark_and_bright_objects(is_dark, radius):
+    wanted = objects(radius)
+    image = (BACKGROUND * (1 - 0.5 * wanted) if is_dark else BACKGROUND + 60 * wanted) + 6 * NOISE
+    plain, flat = (segment(image, 2, flatten=flatten).labels == 2 - is_dark for flatten in (False, True))
+    assert dice(plain, wanted) < 0.6 < 0.95 < dice(flat, wanted)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "fcm-s2"])
+def test_flattening_copes_with_impulses_and_masks(method):
+    wanted, valid = objects(12), np.hypot(X, Y) < 0.95
+    image = with_impulses(BACKGROUND * (1 - 0.6 * wanted) + 4 * NOISE, 0.02)
+    labels = segment(image, 2, method=method, flatten=True, mask=valid).labels
+    assert dice(labels == 1, wanted & valid) > 0.8
+
+
+def test_a_flattened_flawless_surface_is_one_class():
+    assert segment(BACKGROUND + 6 * NOISE, 2, flatten=True).empty_classes == [2]
+
+
+def test_a_flattening_model_serves_other_exposures():
+    wanted = objects(5)
+    image = BACKGROUND * (1 - 0.5 * wanted) + 6 * NOISE
+    model = segment(image, 2, flatten=True).model
+    assert dice(segment(0.6 * image, model=model).labels == 1, wanted) > 0.95
+    assert np.mean(segment(1.3 * (BACKGROUND + 6 * NOISE), model=model).labels == 1) < 0.001
