@@ -92,6 +92,13 @@ def test_finds_a_small_class_beside_large_ones_even_when_asked_for_too_many():
         assert result.empty_classes == list(range(4, classes + 1))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_does_not_split_the_brightest_class_of_single_look_speckle(seed):
+    truth = blobs((200, 200), 3, 12, seed)
+    image = np.array([20, 60, 180])[truth] * np.random.default_rng(seed).exponential(size=truth.shape)
+    assert accuracy(segment(image, 3), truth) > 0.9
+
+
 def test_separates_two_close_classes_far_from_a_third():
     truth = blobs((160, 160), 3, 12)
     assert accuracy(segment(np.array([0, 200, 225])[truth] + normal(20), 3), truth) > 0.98

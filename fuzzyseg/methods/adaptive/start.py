@@ -11,7 +11,7 @@ import numpy as np
 from fuzzyseg.core.lanes import Planes
 from fuzzyseg.methods.adaptive.noise import Noise, Smoothing, clamped, cleaned, noise_levels
 from fuzzyseg.methods.adaptive.partition import Cloud, Partition, class_means, nearest, tamed
-from fuzzyseg.methods.adaptive.probe import Probe
+from fuzzyseg.methods.adaptive.probe import Probe, median_of
 from fuzzyseg.methods.scene import Scene
 
 _WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
@@ -102,7 +102,9 @@ class Search:
         if self.correlation is None:  # the first stands for all, so that their costs compare
             self.correlation = correlation
         outline = outline_cost(labels, others, probe.weights, count) / math.sqrt(1 - self.correlation)
-        cost = len(metric) * math.log(variance) / 2 + _OUTLINE_WEIGHT * outline
+        # Each class is charged for its own spread, as speckle needs; the addition keeps a flat one finite.
+        spreads = class_means(residuals**2, probe.weights, labels, count).sum(1) + variance / 2
+        cost = len(metric) * (np.log(spreads)[labels] @ probe.weights) / 2 + _OUTLINE_WEIGHT * outline
 
         if len(metric) > 1:  # only the directions in which the centres differ can tell the classes apart
             metric = np.linalg.svd((seeds - seeds.mean(0)) @ metric.T)[2][: max(count - 1, 1)] @ metric
@@ -138,14 +140,12 @@ class Search:
 
     def find(self, classes: int) -> Start:
         """The cheapest start of at most `classes` classes. The search ends when they are resolved."""
-        best, is_evident, is_bell, setbacks = None, False, True, 0
+        best, evident, clouds, setbacks = None, [], [], 0
         for width in self._ladder(classes):
-            cloud = self.cloud(width, with_slopes=not width)
+            clouds.append(cloud := self.cloud(width, with_slopes=not width))
             options = [(self.start_of(width, cloud, option), option) for option in cloud.divide(classes)]
+            evident += [start for start, option in options if self._is_evident(start, option, cloud)]
             start, partition = min(options, key=lambda option: option[0].cost)
-            if not is_evident and partition.improves_on(cloud.whole):
-                is_evident = partition.is_resolved or start.cost < self.start_of(0.0, cloud, cloud.whole).cost
-            is_bell = is_bell and not is_evident and cloud.is_bell
             if best is None or len(best.seeds) == 1 or start.cost < best.cost:
                 best, setbacks = start, 0
             elif len(best.seeds) == classes and width > best.width:
@@ -153,17 +153,30 @@ class Search:
             if setbacks == 2 or (partition.is_resolved and len(partition) == classes):
                 break
         assert best
-        if not is_evident and self._is_featureless(is_bell):
-            return self.start_of(0.0, cloud, cloud.whole)
+        if all(start is not best for start in evident) and self._is_featureless(clouds, bool(evident)):
+            whole = self.start_of(0.0, cloud, cloud.whole)
+            return min(evident, key=lambda start: start.cost, default=whole)
         # Among many classes too many, a real small one may have been dropped with the false ones.
         return self.find(len(best.seeds) + 1) if 1 < len(best.seeds) < classes - 1 else best
 
-    def _is_featureless(self, is_bell: bool) -> bool:
-        """Whether the image is only noise, coarse grain with a bell for a histogram, or faint shading."""
-        probe, variance = self.probe, self.probe.variance(self.values).sum()
-        grain = (noise_levels(self.scene, probe, _FAR_LAG if is_bell else 1) ** 2).sum()
-        if variance < 1.35 * grain:
-            return True
+    def _is_evident(self, start: Start, partition: Partition, cloud: Cloud) -> bool:
+        """Whether both the histogram and the image itself speak for the classes."""
+        return partition.improves_on(cloud.whole) and (
+            partition.is_resolved or start.cost < self.start_of(0.0, cloud, cloud.whole).cost
+        )
+
+    def _is_featureless(self, clouds: list[Cloud], has_objects: bool) -> bool:
+        """Whether the bulk of the image is only grain with a bell for a histogram, noise, or faint shading."""
+        probe, noise = self.probe, self.scene.channels * self.noise.sigma**2
+        if all(cloud.is_bell for cloud in clouds):
+            deviations = [
+                median_of(abs(row - median_of(row))) / 0.6745 for row in self.values[:, probe.is_even]
+            ]
+            if np.square(deviations).sum() < 1.7 * (noise_levels(self.scene, probe, _FAR_LAG) ** 2).sum():
+                return True
+        variance = probe.variance(self.values).sum()
+        if has_objects or not 1.35 * noise <= variance < 6 * noise:
+            return bool(variance < 1.35 * noise)
         smoothed = self.smooth(_WIDTHS[-1])
         here = probe.read(smoothed)
         steps = [
@@ -172,7 +185,7 @@ class Search:
         ]
         is_slow = (np.max(steps, 0) > probe.variance(here).sum()) @ probe.weights < 0.02
         is_wide = probe.spans(probe.axes[0], _FAR_LAG).mean() > 0.5
-        return bool(is_wide and is_slow and variance < 10 * self.scene.channels * self.noise.sigma**2)
+        return bool(is_wide and is_slow)
 
 
 def _distinct(values: np.ndarray, most: int) -> np.ndarray | None:
