@@ -6,25 +6,37 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fuzzyseg.core.devices import find_device, on_host
 from fuzzyseg.core.loading import working_clock
-from fuzzyseg.core.threads import thread_count, use_threads
+from fuzzyseg.core.threads import use_threads
 from fuzzyseg.errors import InputError, UsageError
-from fuzzyseg.methods.blocks import PLANE_BLOCK, VOLUME_BLOCK, FrameBlocks
-from fuzzyseg.methods.fitting import fit_pooled, fit_survey, fit_whole
-from fuzzyseg.methods.frame import Frame
+from fuzzyseg.methods.blocks import FrameBlocks, block_shape
+from fuzzyseg.methods.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
+from fuzzyseg.methods.frame import Blocks, Frame
 from fuzzyseg.methods.labelling import check_kind, labels_of, memberships_of, scene_for, solver_for
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.segmentation import Segmentation
 from fuzzyseg.methods.solver import Solver
-from fuzzyseg.methods.survey import SAMPLE_PIXELS, Survey, tile_shape
+from fuzzyseg.methods.survey import MOSAIC_PIXELS, SAMPLE_PIXELS, Survey, tile_shape
 
-__all__ = ["Frame", "fit", "fit_frames", "goes_by_blocks", "memory_needed", "segment", "segment_frame"]
+__all__ = [
+    "Frame",
+    "fit",
+    "fit_frames",
+    "goes_by_blocks",
+    "memory_needed",
+    "segment",
+    "segment_frame",
+    "working_bytes",
+]
+
+_USUAL_MOST_CLASSES = 8  # for memory estimates, when the image decides
 
 
 def segment(
@@ -137,17 +149,28 @@ def fit(
     options = Options(classes, **keywords)
     pairs = zip(images, itertools.repeat(None) if masks is None else masks, strict=masks is not None)
     with use_threads(threads):
-        return fit_frames((_as_frame(*pair, channel_axis, spacing, options)[0] for pair in pairs), options)
+        frames = (_as_frame(*pair, channel_axis, spacing, options)[0] for pair in pairs)
+        return fit_frames((_for_fitting(frame, options) for frame in frames), options)
 
 
-def fit_frames(frames: Iterable[Frame], options: Options) -> Model:
+def _for_fitting(frame: Frame, options: Options) -> Frame | Blocks:
+    if not _is_lazy(frame.pixels):
+        return frame
+    from fuzzyseg.methods.lazy import blocks_of
+
+    return blocks_of(frame, options)
+
+
+def fit_frames(frames: Iterable[Frame | Blocks], options: Options) -> Model:
     frames = iter(frames)
     leading = list(itertools.islice(frames, 2))
     if not leading:
         raise InputError("there is no image to fit")
     if len(leading) == 2:
-        return fit_pooled(itertools.chain(leading, frames), options)
-    return _fit_frame(leading[0], options)[0]
+        taken = (leading.pop(0) for _ in range(2))  # so that neither stays in memory
+        return fit_pooled(itertools.chain(taken, frames), options)
+    only = leading[0]
+    return _fit_frame(only, options)[0] if isinstance(only, Frame) else fit_blocks(only, options)
 
 
 def segment_frame(frame: Frame, options: Options) -> Segmentation:
@@ -175,28 +198,36 @@ def segment_frame(frame: Frame, options: Options) -> Segmentation:
     )
 
 
-def memory_needed(shape: Sequence[int], dtype: Any, options: Options, memberships: bool = False) -> int:
+def memory_needed(
+    shape: Sequence[int], dtype: Any, options: Options, memberships: bool = False, threads: int = 1
+) -> int:
     """Roughly the most bytes that segmenting a (channel, z, y, x) frame takes, the frame itself included."""
     channels, pixels = shape[0], math.prod(shape[1:])
-    classes = options.model.classes if options.model else options.classes
-    classes = (
-        classes
-        if isinstance(classes, int)
-        else len(options.centers if options.centers is not None else range(8))
-    )
-    held = pixels * (2 * channels * np.dtype(dtype).itemsize + 4 + 4 * classes * memberships)
+    classes = options.class_count or _USUAL_MOST_CLASSES
+    held = pixels * (2 * channels * np.dtype(dtype).itemsize + 2 + 4 * classes * memberships)
     if options.device != "cpu":
         return held
-    per_channel, per_class = options.chosen_method.plane_count
-    planes = (per_channel + 2 * options.fits_field + options.flatten) * channels + max(
-        per_class, memberships
-    ) * classes
-    if options.chosen_method.holds_patches:
-        planes += options.settings().window ** (2 + (shape[1] > 1))
+    method = options.chosen_method
+    reach = method.reach_with(options.settings())
+    sides = list(shape[1:])
     if goes_by_blocks(pixels, options):
-        block = 2 * math.prod(VOLUME_BLOCK if shape[1] > 1 else PLANE_BLOCK)
-        pixels = min(pixels, block * thread_count())
-    return held + pixels * (4 * planes + 4)
+        halo = (method.halo or 0) * reach
+        sides = [min(size, side + 2 * halo) for size, side in zip(sides, block_shape(sides), strict=True)]
+        worked = max(MOSAIC_PIXELS, min(threads * math.prod(sides), 2 * pixels))
+    else:
+        worked = math.prod(side + 2 * reach * (side > 1) for side in sides)
+    return held + worked * working_bytes(channels, shape[1] > 1, options, memberships)
+
+
+def working_bytes(channels: int, is_volume: bool, options: Options, memberships: bool) -> int:
+    """Roughly the bytes that a method holds for each pixel that it is working on."""
+    method, classes = options.chosen_method, options.class_count or _USUAL_MOST_CLASSES
+    per_channel, per_class = method.plane_count
+    planes = (per_channel + 2 * options.fits_field + options.flatten) * channels
+    planes += (per_class + 2 * memberships) * classes + 6 * options.bias_field
+    if method.holds_patches:
+        planes += options.settings().window ** (2 + is_volume)
+    return 4 * planes + 16
 
 
 def _fits_on_sample(pixels: int, options: Options) -> bool:
@@ -222,7 +253,8 @@ def _is_on_gpu(array: Any) -> bool:
 
 
 def _is_lazy(array: Any) -> bool:
-    return hasattr(array, "__dask_graph__")
+    # An xarray has the method whatever it holds.
+    return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
 
 
 def _as_frame(
@@ -265,13 +297,16 @@ def _as_frame(
         valid = None if mask is None else as_planes(mask, None)[0]
         return Frame(as_planes(image, channel_axis), valid, spacing), len(shape) == 2
 
-    if np.ma.isMaskedArray(image):
-        hidden = np.ma.getmaskarray(image)
+    arrays: Any = import_module("dask.array") if _is_lazy(image) else np
+    pixels, valid = arrays.asanyarray(image), None if mask is None else arrays.asarray(mask) != 0
+    if np.isnan(pixels.shape).any():
+        raise InputError("the array's shape is unknown: call its compute_chunk_sizes() first")
+    if np.ma.isMaskedArray(getattr(pixels, "_meta", pixels)):
+        hidden = arrays.ma.getmaskarray(pixels)
         shown = ~(hidden if channel_axis is None else hidden.any(channel_axis))
-        mask = shown if mask is None else shown & (np.asarray(mask) != 0)
-    pixels = image if _is_lazy(image) else np.asarray(image)
+        pixels, valid = arrays.ma.getdata(pixels), shown if valid is None else shown & valid
+    pixels = arrays.asarray(pixels)
     pixels = pixels[None] if channel_axis is None else np.moveaxis(pixels, channel_axis, 0)
-    valid = None if mask is None else (mask if _is_lazy(mask) else np.asarray(mask)) != 0
     if len(shape) == 2:
         pixels, valid = pixels[:, None], None if valid is None else valid[None]
     return Frame(pixels, valid, spacing), len(shape) == 2

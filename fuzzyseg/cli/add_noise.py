@@ -40,13 +40,13 @@ def command(**flags: Any) -> int:
     console = Console(flags["quiet"])
     planned = plan(console, flags["inputs"], outputs={"noisy": flags["output"] or BESIDE})
     check_stdout(planned)
-    reading, max_memory = options.reading_from(flags), options.max_memory_from(flags)
+    reading, runner = options.reading_from(flags), options.runner_from(flags, console)
     jobs = [
-        NoiseJob(files, reading, noise, flags["value_range"], flags["seed"] or 0, max_memory)
+        NoiseJob(files, reading, noise, flags["value_range"], flags["seed"] or 0, runner.max_memory)
         for files in planned
         if not (flags["skip_existing"] and files.outputs_exist())
     ]
-    for job, record in console.run(add_noise_to_file, jobs, flags["threads"]):
+    for job, record in console.run(add_noise_to_file, jobs, runner):
         if STDOUT in record:
             console.write(record[STDOUT])
         elif not flags["output"]:

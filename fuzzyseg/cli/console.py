@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from fuzzyseg.cli import Stopped
 
 if TYPE_CHECKING:
+    from fuzzyseg.cli.running import Runner
     from fuzzyseg.workflows.batch import Failure
 
 Job = TypeVar("Job")
@@ -71,11 +72,11 @@ class Console:
             raise Stopped(_CLOSED_PIPE) from None
 
     def run(
-        self, function: Callable[[Any], Result], jobs: Sequence[Job], threads: int | None
+        self, function: Callable[[Any], Result], jobs: Sequence[Job], runner: Runner
     ) -> Iterator[tuple[Job, Result]]:
         """The jobs that succeed, with their results, in order. A job's `files` names it if it fails."""
         from fuzzyseg.core.loading import on_first_compile
-        from fuzzyseg.workflows.batch import Failure, run_locally
+        from fuzzyseg.workflows.batch import Failure
 
         if sys.stderr.isatty():
             on_first_compile(lambda: self.note("compiling for this machine; later runs start at once"))
@@ -85,7 +86,7 @@ class Console:
             self._bar = tqdm(total=len(jobs), unit="image", leave=False)
         job: Any
         try:
-            for job, outcome in zip(jobs, run_locally(function, jobs, threads), strict=True):
+            for job, outcome in zip(jobs, runner.outcomes(function, jobs), strict=True):
                 if isinstance(outcome, Failure):
                     self.fail(job.files.name, outcome)
                 else:

@@ -66,16 +66,12 @@ def command(**flags: Any) -> int:
     planned = plan(
         console, flags["inputs"], sides={role: flags[role] for role in _SIDES}, tags=(".labels", ".noisy")
     )
-    settings = (
-        flags["ignore"],
-        flags["log_base"] or "e",
-        flags["value_range"],
-        options.max_memory_from(flags),
-    )
+    runner = options.runner_from(flags, console)
+    settings = (flags["ignore"], flags["log_base"] or "e", flags["value_range"], runner.max_memory)
     jobs = [EvaluateJob(files, *settings) for files in planned]
     scored = []
     with tables.record_writer(console, style, _as_text) as report:
-        for _, record in console.run(evaluate_file, jobs, flags["threads"]):
+        for _, record in console.run(evaluate_file, jobs, runner):
             report(record)
             requirements.enforce(flags["requirements"], record, console)
             scored.append(record)

@@ -106,7 +106,8 @@ def run(flags: Flags, rows: list[Variant], *, in_full: bool) -> int:
     if sheet and (panels := len(planned) * len(experiment.noises) * len(rows)) > _MAX_PANELS:
         raise UsageError(f"--sheet would show {panels} segmentations; ask for {_MAX_PANELS} or fewer")
 
-    outcomes = list(console.run(run_trial, experiment.trials(planned), flags["threads"]))
+    runner = options.runner_from(flags, console)
+    outcomes = list(console.run(run_trial, experiment.trials(planned, runner.max_memory), runner))
     for trial, outcome in outcomes:
         for name, message in outcome.errors.items():
             console.error(f"{trial.files.name}: {name}: {message}")
@@ -166,7 +167,6 @@ def _experiment(
         wanted=frozenset(wanted),
         log_base=flags["log_base"] or "e",
         keeps_thumbnails=bool(flags["sheet"]),
-        max_memory=options.max_memory_from(flags),
     )
 
 

@@ -13,6 +13,8 @@ from fuzzyseg.cli.values import NUMBER, PATH, Parsed
 from fuzzyseg.errors import UsageError
 
 if TYPE_CHECKING:
+    from fuzzyseg.cli.console import Console
+    from fuzzyseg.cli.running import Runner
     from fuzzyseg.workflows.files import Reading
 
 Decorator = Callable[[Any], Any]
@@ -186,16 +188,22 @@ running = together(
     click.option(
         "--max-memory",
         type=Parsed("SIZE", values.size),
-        help="The limit for all open images together, such as 512M or 8G.  [default: 75% of the total]",
+        help="The limit for the whole run, or for each worker of a cluster, such as 512M or 8G. "
+        "segment and evaluate take a larger image in chunks.  [default: 75% of the total]",
+    ),
+    click.option(
+        "--scheduler",
+        type=Parsed("ADDRESS", values.address),
+        help="Run on a Dask cluster that sees the same files: tcp://HOST:PORT, or local to start one.",
     ),
     click.option("-q", "--quiet", is_flag=True, help="No progress bar and no notes; errors still show."),
 )
 
 
-def max_memory_from(flags: Flags) -> int:
-    from fuzzyseg.workflows.memory import default_limit
+def runner_from(flags: Flags, console: Console) -> Runner:
+    from fuzzyseg.cli.running import Runner
 
-    return flags["max_memory"] or default_limit()
+    return Runner(flags, console)
 
 
 def check_needs(flags: Flags, needs: dict[str, str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,11 +41,13 @@ def plan(
     tags: tuple[str, ...] = (".noisy",),
     also_read: Iterable[Path | None] = (),
     also_written: Iterable[Path | None] = (),
+    needs_tiff: Callable[[Files], bool] = lambda files: False,
 ) -> list[Files]:
     """The files of each input, in order. Inputs that cannot be planned are reported and left out.
 
     `sides` and `outputs` hold options by role, None where not given. `also_read` and `also_written` are
-    files of the whole run, such as a model or a plot. `tags` are as in `SideInput`.
+    files of the whole run, such as a model or a plot. `tags` are as in `SideInput`. `needs_tiff`
+    picks out the inputs whose outputs must not be PNG by default.
     """
     targets = {role: text for role, text in (outputs or {}).items() if text is not None}
     run_outputs = [path for path in also_written if path]
@@ -58,8 +60,14 @@ def plan(
     )
 
     is_batch = len(candidates) > 1 or any(candidate.item.is_found for candidate in candidates)
+
+    def suffix_for(role: str, candidate: _Candidate) -> str:
+        files = Files(candidate.item.name, candidate.item.source, candidate.sides, dict.fromkeys(targets))
+        suffix = default_suffix(role, files.source)
+        return ".tif" if suffix == ".png" and needs_tiff(files) else suffix
+
     for role, text in targets.items():
-        _place(candidates, role, text, is_batch)
+        _place(candidates, role, text, is_batch, suffix_for)
     # A file that was named, and would be its own output, stays in and is refused below.
     named = {entry(c.item.path) for c in candidates if not c.item.is_found and _is_own_output(c)}
     rerun = [
@@ -117,7 +125,13 @@ def _without(candidates: list[_Candidate], paths: list[Path]) -> list[_Candidate
     return [candidate for candidate in candidates if not entries or entry(candidate.item.path) not in entries]
 
 
-def _place(candidates: list[_Candidate], role: str, text: str, is_batch: bool) -> None:
+def _place(
+    candidates: list[_Candidate],
+    role: str,
+    text: str,
+    is_batch: bool,
+    suffix_for: Callable[[str, _Candidate], str],
+) -> None:
     """Give each candidate its output for this role."""
     option = "-o" if role in _MAIN_OUTPUTS else f"--{role}"
     tag = "labels" if role == "binary" else role
@@ -135,7 +149,7 @@ def _place(candidates: list[_Candidate], role: str, text: str, is_batch: bool) -
             path = item.path.resolve() if item.path.name in ("", "..") else item.path
             start = f"{(Path(text) if text else path.parent) / item.stem}.{tag}"
             try:
-                candidate.outputs[role] = Path(start + default_suffix(role, item.source))
+                candidate.outputs[role] = Path(start + suffix_for(role, candidate))
             except (InputError, OSError) as error:
                 candidate.failure = candidate.failure or Failure.of(error)
                 candidate.former_outputs += [Path(start + suffix) for suffix in formats.IMAGE_SUFFIXES]

@@ -15,6 +15,7 @@ from fuzzyseg.workflows import records
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
+    from fuzzyseg.cli.running import Runner
     from fuzzyseg.methods.options import Options
     from fuzzyseg.workflows.batch import Failure
     from fuzzyseg.workflows.segment import SegmentJob
@@ -88,22 +89,14 @@ def command(**flags: Any) -> int:
     """
     from fuzzyseg.cli.planning import BESIDE, check_stdout, plan
     from fuzzyseg.workflows.files import STDOUT
-    from fuzzyseg.workflows.segment import SegmentJob, segment_file
+    from fuzzyseg.workflows.segment import SegmentJob, is_oversize_array, segment_file
 
     style, console = options.style_from(flags), Console(flags["quiet"])
     model, saved_model = (Path(flags[name]) if flags[name] else None for name in ("model", "save_model"))
     settings = _settings(flags)
     _check(flags, settings)
     main_output = "labels" if flags["binary"] is None else "binary"
-    planned = plan(
-        console,
-        flags["inputs"],
-        sides={role: flags[role] for role in ("mask", "truth", "reference")},
-        outputs={main_output: flags["output"] or BESIDE} | {role: flags[role] for role in _SIDE_OUTPUTS},
-        also_read=[model],
-        also_written=[saved_model],
-    )
-    shows_lines = not check_stdout(planned, style) and style == "text" and not flags["quiet"]
+    runner = options.runner_from(flags, console)
     shared = {
         "reading": options.reading_from(flags),
         "options": settings,
@@ -111,18 +104,28 @@ def command(**flags: Any) -> int:
         "binary": flags["binary"],
         "metrics": _metrics(flags, style),
         "log_base": flags["log_base"] or "e",
-        "max_memory": options.max_memory_from(flags),
+        "max_memory": runner.max_memory,
     }
+    planned = plan(
+        console,
+        flags["inputs"],
+        sides={role: flags[role] for role in ("mask", "truth", "reference")},
+        outputs={main_output: flags["output"] or BESIDE} | {role: flags[role] for role in _SIDE_OUTPUTS},
+        also_read=[model],
+        also_written=[saved_model],
+        needs_tiff=lambda files: is_oversize_array(SegmentJob(files, **shared)),
+    )
+    shows_lines = not check_stdout(planned, style) and style == "text" and not flags["quiet"]
     jobs = [SegmentJob(files, **shared) for files in planned]
     if saved_model and jobs:
-        jobs = _pool(jobs, saved_model, flags, console)
+        jobs = _pool(jobs, saved_model, flags, console, runner)
     if flags["skip_existing"]:
         # A gate must not pass because its input was skipped, so with gates such inputs are segmented again.
         gated = bool(flags["requirements"])
         jobs = [replace(job, writes=not job.files.outputs_exist(), measures=gated) for job in jobs]
 
     with tables.record_writer(console, style) as report:
-        for job, record in console.run(segment_file, jobs, flags["threads"]):
+        for job, record in console.run(segment_file, jobs, runner):
             if STDOUT in record:
                 console.write(record.pop(STDOUT))
             if flags["skip_existing"]:
@@ -157,8 +160,7 @@ def _check(flags: Flags, settings: Options) -> None:
         raise UsageError("--save-model writes one file; give its name, such as model.json")
     if (flags["field"] or flags["corrected"]) and not settings.fits_field:
         raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
-    classes = settings.model.classes if settings.model else len(settings.centers or ()) or settings.classes
-    most = classes if isinstance(classes, int) else 255
+    most = settings.class_count or 255
     named = {
         f"--require {r.key}": r.label
         for r in flags["requirements"]
@@ -177,7 +179,9 @@ def _metrics(flags: Flags, style: str) -> frozenset[str]:
     return frozenset([*records.FIDELITY, *(records.VALIDITY if with_validity else ())])
 
 
-def _pool(jobs: list[SegmentJob], path: Path, flags: Flags, console: Console) -> list[SegmentJob]:
+def _pool(
+    jobs: list[SegmentJob], path: Path, flags: Flags, console: Console, runner: Runner
+) -> list[SegmentJob]:
     """Save one fit to all the inputs, and return the jobs that apply it."""
     from fuzzyseg.methods.options import Options
     from fuzzyseg.workflows.files import Files
@@ -190,7 +194,7 @@ def _pool(jobs: list[SegmentJob], path: Path, flags: Flags, console: Console) ->
         console.note(f"applying {path}, which exists; delete it and the outputs to fit anew")
     else:
         for _, result in console.run(
-            save_pooled_model, [PoolJob(Files(str(path), path), tuple(jobs))], flags["threads"]
+            save_pooled_model, [PoolJob(Files(str(path), path), tuple(jobs))], runner
         ):
             model, failures = result
     for name, failure in failures.items():
@@ -217,6 +221,7 @@ def _result_line(record: Record) -> str:
     shown = ", ".join(classes[:_CLASSES_SHOWN] + ["..."] * (len(classes) > _CLASSES_SHOWN))
     method = record["method"] + (f" window {record['window']}" if record["window"] else "")
     frames = f", {len(record['frames'])} frames" if "frames" in record else ""
+    frames += ", in chunks" * record["chunked"]
     keys = [key for key in ("sa", "dice", *records.VALIDITY, *records.FIDELITY) if key in record]
     scores = [
         f"{tables.heading(key, record.get('log_base', ''))} {tables.number(key, record[key])}" for key in keys

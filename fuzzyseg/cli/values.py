@@ -94,6 +94,12 @@ def size(text: str) -> int:
     return int(float(form[1]) * 1024 ** " KMGT".index(form[2] or " "))
 
 
+def address(text: str) -> str:
+    if text != "local" and not re.fullmatch(r"\S+:[0-9]{1,5}/?", text):
+        raise ValueError("give a Dask scheduler's address, such as tcp://HOST:8786, or local")
+    return text.rstrip("/")
+
+
 def parameter(text: str) -> tuple[str, str]:
     name, _, value = map(str.strip, text.partition("="))
     if not (name and value):

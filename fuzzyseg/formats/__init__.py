@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzyseg.formats.kinds import (
     IMAGE_SUFFIXES,
+    check_chunked_output,
     check_output,
     is_dicom_series,
     is_image_folder,
@@ -27,6 +28,7 @@ __all__ = [
     "Image",
     "StoredImage",
     "atomic",
+    "check_chunked_output",
     "check_output",
     "create_output",
     "default_copy_suffix",

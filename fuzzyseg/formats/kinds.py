@@ -161,6 +161,11 @@ def output_kind(suffix: str, content: str) -> str:
     raise UsageError(f"{cause}; use {'.png, ' if 'png' in _OUTPUT_KINDS[content] else ''}{usual}")
 
 
+def check_chunked_output(path: Path | str) -> None:
+    if KIND_OF_SUFFIX.get(suffix := suffix_of(path)) not in ARRAY_KINDS:
+        raise InputError(f"{suffix} cannot be written in chunks; write .tif, .zarr, .npy or .nii instead")
+
+
 def check_output(path: Path | str, content: str) -> None:
     """Raise UsageError unless the name asks for a format that can hold `content`."""
     try:

@@ -95,8 +95,11 @@ class ChunkWriter:
     def commit(self) -> None:
         """Give the output its name. Call it once, after every block has been written."""
         try:
-            with writing(self.target):
-                staging.publish(self.temporary, self.target)
+            if self.output.suffix == ".nii.gz":
+                _publish_compressed(self.temporary, self.target)
+            else:
+                with writing(self.target):
+                    staging.publish(self.temporary, self.target)
         finally:
             self.discard()
 
@@ -122,8 +125,7 @@ def create_output(
     shape = (like.shape[0], classes if content == "memberships" else 1, *like.shape[2:])
     with writing(path):
         kind = kinds.output_kind(suffix, content)
-        if kind not in kinds.ARRAY_KINDS or suffix == ".nii.gz":
-            raise InputError(f"{suffix} cannot be written in chunks; write .tif, .zarr, .npy or .nii instead")
+        kinds.check_chunked_output(path)
         module, output = kinds.module_for(kind), _describe(shape, dtype, like, content, suffix)
         temporary = staging.temporary_for(path)
         try:
@@ -132,6 +134,20 @@ def create_output(
             staging.discard(temporary)
             raise
     return ChunkWriter(path, temporary, output, module.axes_for(output), block, array)
+
+
+def _publish_compressed(plain: Path, target: Path) -> None:
+    """gzip cannot be written out of order, so the blocks went into a plain file first."""
+    import gzip
+    import shutil
+
+    with (
+        staging.atomic(target) as temporary,
+        plain.open("rb") as source,
+        temporary.open("xb") as file,
+        gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed,
+    ):
+        shutil.copyfileobj(source, compressed)
 
 
 def _as_content(data: np.ndarray, content: str) -> np.ndarray:

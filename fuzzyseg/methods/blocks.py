@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,10 @@ from fuzzyseg.methods.model import Model
 PLANE_BLOCK, VOLUME_BLOCK = (1, 512, 1024), (128, 256, 256)
 
 
+def block_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    return VOLUME_BLOCK if shape[0] > 1 else PLANE_BLOCK
+
+
 @dataclass(frozen=True)
 class FrameBlocks:
     frame: Frame
@@ -26,12 +30,15 @@ class FrameBlocks:
     def shape(self) -> tuple[int, ...]:
         return self.frame.shape
 
+    def read(self, box: Box) -> Frame:
+        return self.frame.block(box)
+
     def _each(self, function: Callable[[Frame, Box], Summand], halo: int) -> Iterator[tuple[Box, Summand]]:
         def visit(box: Box) -> tuple[Box, Summand]:
             outer, inner = with_halo(box, halo, self.shape)
             return box, function(self.frame.block(outer), inner)
 
-        return map_parallel(visit, boxes(self.shape, VOLUME_BLOCK if self.shape[0] > 1 else PLANE_BLOCK))
+        return map_parallel(visit, boxes(self.shape, block_shape(self.shape)))
 
     def total(self, function: Callable[[Frame, Box], Summand], halo: int) -> Summand:
         return functools.reduce(operator.add, (result for _, result in self._each(function, halo)))

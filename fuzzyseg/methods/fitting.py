@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
+import operator
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,8 +15,8 @@ import numpy as np
 from fuzzyseg.core.devices import HOST, Device, find_device, on_host
 from fuzzyseg.errors import InputError, UsageError
 from fuzzyseg.methods.color import colors_to_features, effective_space
-from fuzzyseg.methods.frame import Blocks, Box, Frame
-from fuzzyseg.methods.labelling import scene_for, solver_for
+from fuzzyseg.methods.frame import Blocks, Box, Frame, all_of
+from fuzzyseg.methods.labelling import check_kind, scene_for, solver_for
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.scale import Scale, extremes
@@ -41,20 +44,36 @@ def fit_whole(frame: Frame, options: Options, dtype: np.dtype) -> tuple[Model, S
 
 
 def fit_blocks(blocks: Blocks, options: Options) -> Model:
-    survey = blocks.total(functools.partial(_survey_block, tile_shape(blocks.shape)), 0)
-    return fit_survey(survey, options, blocks)
+    if math.prod(blocks.shape) <= SAMPLE_PIXELS:
+        frame = blocks.read(all_of(blocks.shape))
+        return fit_whole(frame.checked(), options, frame.pixels.dtype)[0]
+    return fit_survey(_survey(blocks, tile_shape(blocks.shape)), options, blocks)
 
 
-def fit_pooled(frames: Iterable[Frame], options: Options) -> Model:
+def model_for_blocks(blocks: Blocks, options: Options) -> Model:
+    """A new fit, or else the model of `options` once it is known to suit the image."""
+    if options.model is None:
+        return fit_blocks(blocks, options)
+    sample = blocks.read((slice(0, 1),) * 3)
+    if sample.pixels.dtype.name != options.model.sample_type:  # then the range of its values decides
+        sample = _survey(blocks, tile_shape(blocks.shape)).mosaic(0)
+    check_kind(options.model, sample)
+    return options.model
+
+
+def fit_pooled(frames: Iterable[Frame | Blocks], options: Options) -> Model:
     if reason := options.whole_image_reason:
         raise UsageError(
             f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
         )
-    frames = iter(frames)
-    first = next(frames)
-    tile = tile_shape(first.shape)
-    surveys = (Survey.of(frame, tile, number) for number, frame in enumerate(frames, 1))
-    return fit_survey(sum(surveys, Survey.of(first, tile)), options)
+    tile: tuple[int, ...] = ()
+
+    def survey(frame: Frame | Blocks, number: int) -> Survey:
+        nonlocal tile
+        tile = tile or tile_shape(frame.shape)
+        return _survey(frame, tile, number)
+
+    return fit_survey(functools.reduce(operator.add, map(survey, frames, itertools.count())), options)
 
 
 def fit_survey(survey: Survey, options: Options, blocks: Blocks | None = None) -> Model:
@@ -63,11 +82,22 @@ def fit_survey(survey: Survey, options: Options, blocks: Blocks | None = None) -
     scale = Scale.measure(sample, survey.extremes, survey.dtype, options.value_range)
     plan = _plan(sample, scale, survey.dtype, options)
     sample = sample if plan.reach <= _PROBE_REACH else survey.mosaic(plan.reach)
-    return _carry_out(plan, sample, options, HOST, blocks)[0]
+    model, solver = _carry_out(plan, sample, options, HOST, blocks)
+    if blocks and not options.chosen_method.fits_on_sample and model.fit.iterations:
+        from fuzzyseg.methods.refining import refined
+
+        return refined(model, solver, blocks)
+    return model
 
 
-def _survey_block(tile: tuple[int, ...], frame: Frame, box: Box) -> Survey:
-    return Survey.of(frame, tile)
+def _survey(image: Frame | Blocks, tile: tuple[int, ...], number: int = 0) -> Survey:
+    if isinstance(image, Frame):
+        return Survey.of(image, tile, number)
+    return image.total(functools.partial(_survey_block, tile, number), 0)
+
+
+def _survey_block(tile: tuple[int, ...], number: int, frame: Frame, box: Box) -> Survey:
+    return Survey.of(frame, tile, number)
 
 
 def _tally_block(plan: Model, frame: Frame, box: Box) -> np.ndarray | None:

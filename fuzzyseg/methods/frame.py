@@ -63,7 +63,8 @@ class Frame:
 
     def block(self, box: Box) -> Frame:
         valid = None if self.valid is None else self.valid[box]
-        return Frame(self.pixels[(slice(None), *box)], valid, self.spacing, tuple(side.start for side in box))
+        origin = tuple(start + side.start for start, side in zip(self.origin, box, strict=True))
+        return Frame(self.pixels[(slice(None), *box)], valid, self.spacing, origin)
 
     def counting_only(self, box: Box) -> Frame:
         counted = np.zeros(self.shape, bool)
@@ -77,6 +78,10 @@ class Blocks(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
+    def read(self, box: Box) -> Frame:
+        """A part of it, in memory."""
+        ...
+
     def total(self, function: Callable[[Frame, Box], Summand], halo: int) -> Summand:
         """The sum over blocks of `function(block with its halo, the block's own box within that)`."""
         ...
@@ -88,6 +93,10 @@ def boxes(shape: Sequence[int], block: Sequence[int]) -> list[Box]:
         for size, step in zip(shape, block, strict=True)
     ]
     return list(itertools.product(*sides))
+
+
+def all_of(shape: Sequence[int]) -> Box:
+    return slice(0, shape[0]), slice(0, shape[1]), slice(0, shape[2])
 
 
 def with_halo(box: Box, halo: int, shape: Sequence[int]) -> tuple[Box, Box]:

@@ -83,6 +83,24 @@ class Options:
             return "--bias-field"
         return "--flatten" if (self.model or self).flatten else None
 
+    @property
+    def chunk_obstacle(self) -> str | None:
+        """Why an image that is not in memory as a whole cannot be segmented, with the remedy."""
+        if not self.chosen_method.chunkable:
+            able = names_of_methods(lambda method: method.chunkable)
+            return f"{self.whole_image_reason} cannot work in chunks; these can: {able}"
+        reason = self.whole_image_reason or ("--device cuda" if self.device == "cuda" else None)
+        return reason and f"{reason} cannot work in chunks; leave it out, or segment a part of the image"
+
+    @property
+    def class_count(self) -> int | None:
+        """None if it is left to the image."""
+        if self.model:
+            return self.model.classes
+        if self.centers is not None:
+            return len(self.centers)
+        return None if self.classes == "auto" else int(self.classes or 0)
+
     def settings(self, window: int | None = None) -> Settings:
         """With the defaults filled in. `window` stands in for "auto"."""
         if self.model:

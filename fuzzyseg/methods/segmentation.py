@@ -96,7 +96,10 @@ class Segmentation:
     def render(self) -> np.ndarray:
         """Each pixel painted with its class's centre, as float32; 0 where not segmented."""
         palette = np.pad(self.centers.reshape(self.model.classes, -1).T, ((0, 0), (1, 0))).astype(np.float32)
-        return self._like_image(palette[:, on_host(self.labels)])
+        return self._like_image(self.painted(palette))
+
+    def painted(self, palette: np.ndarray) -> Any:
+        return palette[:, on_host(self.labels)]
 
     def _like_image(self, planes: np.ndarray) -> np.ndarray:
         planes = planes.reshape(-1, *self.labels.shape)

@@ -87,7 +87,7 @@ METHODS = [
             Parameter("q", 1.0, "exponent of the window's sum", highest=10),
         ),
         window=5,
-        plane_count=(2, 4),
+        plane_count=(2, 5),
         gpu=True,
     ),
     Method(

@@ -21,6 +21,7 @@ from fuzzyseg.intensity import Range
 from fuzzyseg.methods.frame import Frame
 
 SAMPLE_PIXELS = 1 << 20
+MOSAIC_PIXELS = SAMPLE_PIXELS * 3 // 2  # roughly, with the gaps between the tiles
 _EXTREME_TILES = 4  # the darkest and brightest are always taken, so that one small object is not missed
 # Ranking by frac(place . steps) spreads the first tiles evenly, however many are taken and whatever is masked.
 _STEPS = np.array([0.8191725133961645, 0.7548776662466927, 0.5698402909980532])

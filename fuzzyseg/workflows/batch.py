@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fuzzyseg.core.threads import available_cores, use_threads
 from fuzzyseg.errors import FuzzysegError, UsageError
@@ -48,7 +48,7 @@ def attempt(function: Callable[[Job], Result], job: Job, threads: int | None = N
 
 
 def run_on(
-    executor: Executor, function: Callable[[Job], Result], jobs: Iterable[Job], *, workers: int, threads: int
+    executor: Any, function: Callable[[Job], Result], jobs: Iterable[Job], *, workers: int, threads: int
 ) -> Iterator[Result | Failure]:
     """Outcomes from anything with an executor's `submit`, each job's kernels using `threads` threads."""
     queued: deque[Future[Result | Failure]] = deque()

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fuzzyseg import formats, metrics
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats import Image
+from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.intensity import Range
-from fuzzyseg.workflows import memory, scores
+from fuzzyseg.workflows import memory, routing, scores
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
 from fuzzyseg.workflows.records import Record
 
+if TYPE_CHECKING:
+    from fuzzyseg.methods.frame import Box
+    from fuzzyseg.workflows.chunks import StoredScene
+    from fuzzyseg.workflows.cluster import Cluster
+
+_PLANE_CHUNK, _VOLUME_CHUNK = (1, 2048, 2048), (64, 256, 256)
 # Memberships that were filtered or stored in few bits do not add up exactly.
 _SUM_TOLERANCE = 0.05
 
@@ -26,34 +35,74 @@ class EvaluateJob:
     log_base: str
     value_range: Range | None
     max_memory: int
+    cluster: Cluster | None = None
 
 
 def evaluate_file(job: EvaluateJob) -> Record:
+    return {"input": job.files.name} | routing.whole_or_in_chunks(job, _evaluate_whole, _ChunkedEvaluation)
+
+
+def _evaluate_whole(job: EvaluateJob) -> Record:
     files = job.files
     with memory.reservation(job.max_memory) as claim:
         image = formats.read_labels(
             files.source,
             admit=lambda shape, dtype: claim(image_bytes(shape, dtype) * _file_equivalents(files)),
         )
-        labels, (truth, truth_known) = image.pixels[:, 0], read_truth(files, image)
-        mask = common(read_mask(files, image), truth_known)
-        for label in job.ignore:
-            mask = common(mask, (labels if truth is None else truth) != label)
-        pairs = metrics.overlap(labels, labels if truth is None else truth, mask=mask)
-        sizes: Counter[int] = Counter()
-        for (label, _), count in sorted(pairs.items()):
-            sizes[label] += count
-
-        record: Record = {"input": files.name}
-        if truth is not None:
-            record |= scores.agreement(pairs)
-        if "memberships" in files.sides:
-            record |= _validity(job, image, mask)
+        truth, truth_known = read_truth(files, image)
+        pairs, mask = _pairs(
+            image.pixels[:, 0], truth, common(read_mask(files, image), truth_known), job.ignore
+        )
+        others: Record = _validity(job, image, mask) if "memberships" in files.sides else {}
         if "render" in files.sides:
             render, reference = (Reading().companion(files, role, image) for role in ("render", "reference"))
             scored = common(mask, render.valid, reference.valid)
-            record |= scores.fidelity(render.pixels, reference, scored, job.value_range)
-        return record | {"labels": list(sizes)} | scores.amounts(dict(sizes), image)
+            others |= scores.fidelity(render.pixels, reference, scored, job.value_range)
+        return _record(files, image, pairs, others)
+
+
+def _pairs(
+    labels: np.ndarray, truth: np.ndarray | None, mask: np.ndarray | None, ignore: tuple[int, ...]
+) -> tuple[metrics.Overlap, np.ndarray | None]:
+    """The overlap with the truth, or without one of the labels with themselves; and where it was counted."""
+    truth = labels if truth is None else truth
+    for label in ignore:
+        mask = common(mask, truth != label)
+    return metrics.overlap(labels, truth, mask=mask), mask
+
+
+def _record(files: Files, image: Image | StoredImage, pairs: metrics.Overlap, others: Record) -> Record:
+    sizes: Counter[int] = Counter()
+    for (label, _), count in sorted(pairs.items()):
+        sizes[label] += count
+    agreement = scores.agreement(pairs) if "truth" in files.sides else {}
+    return agreement | others | {"labels": list(sizes)} | scores.amounts(dict(sizes), image)
+
+
+class _ChunkedEvaluation:
+    def __init__(self, job: EvaluateJob) -> None:
+        from fuzzyseg.workflows import chunks
+
+        self.job, self.tasks = job, chunks.Tasks(job.max_memory, job.cluster)
+        self.scene = chunks.StoredScene.open(formats.open_labels(chunks.local_source(job.files)), job.files)
+        block = _VOLUME_CHUNK if self.scene.shape[0] > 1 else _PLANE_CHUNK
+        self.cut = chunks.cut(self.scene, block, 0, (0, 3), self.tasks.allowed)
+
+    def run(self) -> Record:
+        from fuzzyseg.methods.frame import boxes
+
+        scene = self.scene
+        places = list(itertools.product(scene.frames(), boxes(scene.shape, self.cut.chunk)))
+        task = functools.partial(_chunk_pairs, scene, self.job.ignore)
+        return _record(scene.files, scene.image, self.tasks.total(task, places, self.cut.task_bytes), {})
+
+
+def _chunk_pairs(
+    scene: StoredScene, ignore: tuple[int, ...], frame: tuple[int, range], chunk: Box
+) -> metrics.Overlap:
+    scene = scene.frame(*frame)
+    truth, known = scene.side("truth", chunk)
+    return _pairs(scene.read(chunk)[0][0], truth, common(scene.side("mask", chunk)[0], known), ignore)[0]
 
 
 def _file_equivalents(files: Files) -> int:

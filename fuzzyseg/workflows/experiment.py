@@ -39,11 +39,10 @@ class Experiment:
     wanted: frozenset[str]
     log_base: str
     keeps_thumbnails: bool
-    max_memory: int
 
-    def trials(self, inputs: Iterable[Files]) -> list[Trial]:
+    def trials(self, inputs: Iterable[Files], max_memory: int) -> list[Trial]:
         return [
-            Trial(self, files, noise, repeat)
+            Trial(self, files, noise, repeat, max_memory)
             for files in inputs
             for noise in self.noises
             for repeat in range(self.repeats)
@@ -58,6 +57,7 @@ class Trial:
     files: Files
     noise: Noise
     repeat: int
+    max_memory: int
 
 
 @dataclass
@@ -73,7 +73,7 @@ def run_trial(trial: Trial) -> Outcome:
     experiment, outcome = trial.experiment, Outcome()
     options = [variant.options for variant in experiment.variants]
     keeps_thumbnails = experiment.keeps_thumbnails and not trial.repeat
-    with memory.reservation(experiment.max_memory) as claim:
+    with memory.reservation(trial.max_memory) as claim:
         wanted = experiment.wanted | {"reference"}
         scene = Scene.read(trial.files, experiment.reading, experiment.per_slice, options, wanted, claim)
         if trial.noise.amounts:

@@ -33,6 +33,14 @@ CONTENTS = {
 STDOUT = "stdout"
 
 
+class FailedInput(InputError):
+    """Says which input it is about, for work that takes several."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 @dataclass(frozen=True)
 class Files:
     """Side inputs and outputs are by role ("truth", "labels", ...). An output of None goes to stdout."""
@@ -41,13 +49,25 @@ class Files:
     source: Path | bytes
     sides: dict[str, Path] = field(default_factory=dict)
     outputs: dict[str, Path | None] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    """How the user wrote the paths, by role, where that is not how they are held."""
+
+    def anchored(self) -> Files:
+        """With absolute paths, for a process that runs in another folder."""
+        return Files(
+            self.name,
+            self.source.absolute() if isinstance(self.source, Path) else self.source,
+            {role: path.absolute() for role, path in self.sides.items()},
+            {role: path and path.absolute() for role, path in self.outputs.items()},
+            {role: str(path) for role, path in (self.sides | self.outputs).items() if path} | self.spellings,
+        )
 
     @property
     def stem(self) -> str:
         return formats.stem(self.source) if isinstance(self.source, Path) else "stdin"
 
     def output_name(self, role: str) -> str:
-        return str(self.outputs[role] or "-")
+        return self.spellings.get(role) or str(self.outputs[role] or "-")
 
     def outputs_exist(self) -> bool:
         return all(path and path.exists() for path in self.outputs.values())
@@ -58,7 +78,7 @@ class Files:
         try:
             yield self.sides[role]
         except InputError as error:
-            raise InputError(f"--{role} {self.sides[role]}: {error}") from error
+            raise InputError(f"--{role} {self.spellings.get(role, self.sides[role])}: {error}") from error
 
     def write(self, role: str, data: np.ndarray, like: Image) -> Record:
         """Write one output, and return what it adds to the record."""
@@ -90,6 +110,9 @@ class Reading:
         return formats.read_image(
             source, axes=self.axes, channels=self.channels, nodata=self.nodata, admit=admit
         )
+
+    def stored(self, path: Path) -> formats.StoredImage:
+        return formats.open_image(path, axes=self.axes, channels=self.channels, nodata=self.nodata)
 
     def companion(self, files: Files, role: str, like: Image) -> Image:
         """A side image, lined up with `like`."""

@@ -5,12 +5,35 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from fuzzyseg.core.threads import thread_count, use_threads
 from fuzzyseg.errors import InputError
 
 DEFAULT_SHARE = 0.75
+#: The interpreter, the libraries, and the compiler on a run that finds no kernels in the cache.
+PROGRAM = 256 << 20
+#: The lowest limit that can be kept. Below it images still get half, so that small limits choose chunks.
+LEAST_LIMIT = 2 * PROGRAM
+_LEAST_FOR_CHUNKS = 64 << 20
+
+#: Takes a number of bytes, or a function that gives it for a number of threads.
+Claim = Callable[[int | Callable[[int], int]], None]
+
+
+class TooLarge(InputError):
+    @property
+    def shortfall(self) -> str:
+        return str(self).partition(";")[0]
+
+
+def for_images(limit: int) -> int:
+    return max(limit - PROGRAM, limit // 2)
+
+
+def for_chunks(limit: int, held: int) -> int:
+    return max(for_images(limit) - held, _LEAST_FOR_CHUNKS)
 
 
 def default_limit() -> int:
@@ -66,26 +89,35 @@ _budgets: dict[int, _Budget] = {}
 
 
 @contextmanager
-def reservation(limit: int) -> Iterator[Callable[[int], None]]:
-    """Give a function that claims bytes until the block ends, waiting while other threads hold too many.
-
-    A second claim replaces the first.
-    """
-    budget = _budgets.setdefault(limit, _Budget(limit))
-    held = 0
-
-    def claim(size: int) -> None:
-        nonlocal held
-        if size > limit:
-            raise InputError(
-                f"needs about {describe_size(size)} of memory and the limit is {describe_size(limit)}; "
-                "raise --max-memory, or crop the image"
-            )
-        budget.give_back(held)
-        budget.take(size)
-        held = size
-
+def holding(limit: int, size: int) -> Iterator[None]:
+    """Hold bytes, or all there are, until the block ends. It waits while other threads hold too many."""
+    budget = _budgets.setdefault(limit, _Budget(for_images(limit)))
+    size = min(size, for_images(limit))
+    budget.take(size)
     try:
-        yield claim
+        yield
     finally:
-        budget.give_back(held)
+        budget.give_back(size)
+
+
+@contextmanager
+def reservation(limit: int) -> Iterator[Claim]:
+    """Give a function that claims bytes until the block ends. A second claim replaces the first.
+
+    A claim is refused by what it needs on one thread, and then gets as many threads as fit.
+    """
+
+    def claim(size: int | Callable[[int], int]) -> None:
+        needed = size if callable(size) else lambda threads: size
+        if needed(1) > for_images(limit):
+            raise TooLarge(
+                f"needs about {describe_size(needed(1) + PROGRAM)} of memory and the limit is "
+                f"{describe_size(limit)}; raise --max-memory, or crop the image"
+            )
+        held.close()
+        threads = next(count for count in range(thread_count(), 0, -1) if needed(count) <= for_images(limit))
+        held.enter_context(holding(limit, needed(threads)))
+        held.enter_context(use_threads(threads))
+
+    with ExitStack() as held:
+        yield claim

@@ -9,26 +9,27 @@ import numpy as np
 
 if TYPE_CHECKING:
     from fuzzyseg.formats import Image
-    from fuzzyseg.methods.segmentation import Segmentation
+    from fuzzyseg.methods.model import Model
 
 # Shows on black, white and grey alike.
 _BOUNDARY_COLOUR = (255, 0, 96)
 _STRETCH_SAMPLES = 1 << 18
 
 
-def binary_mask(result: Segmentation, choice: int | str, labels_are_fixed: bool) -> np.ndarray:
-    """Class `choice` as 255 on 0.
+def binary_label(model: Model, sizes: np.ndarray, choice: int | str, labels_are_fixed: bool) -> int:
+    """The label that `choice` stands for, or 0 for none.
 
     In an image of one class nothing is brightest or darkest, so an empty well gives an empty mask. Under
     a saved model the words mean the model's last and first class, whatever this image holds.
     """
-    if isinstance(choice, str):
-        fitted = range(1, len(result.model.order) + 1)
-        candidates = [label for label in fitted if labels_are_fixed or result.sizes[label - 1]]
-        if len(candidates) < 2:
-            return np.zeros_like(result.labels)
-        choice = candidates[-1 if choice == "brightest" else 0]
-    return (result.labels == choice) * np.uint8(255)
+    if not isinstance(choice, str):
+        return choice
+    candidates = [label for label in range(1, len(model.order) + 1) if labels_are_fixed or sizes[label - 1]]
+    return candidates[-1 if choice == "brightest" else 0] if len(candidates) > 1 else 0
+
+
+def binary_mask(labels: np.ndarray, label: int) -> np.ndarray:
+    return (labels == label) * np.uint8(255 if label else 0)
 
 
 def as_samples(picture: np.ndarray, dtype: np.dtype) -> np.ndarray:

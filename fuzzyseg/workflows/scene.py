@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from fuzzyseg import api, metrics
-from fuzzyseg.formats import Image
+from fuzzyseg.formats import Image, StoredImage
+from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
-from fuzzyseg.methods.segmentation import Segmentation
 from fuzzyseg.workflows import pictures, records, scores
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
+from fuzzyseg.workflows.memory import Claim
 from fuzzyseg.workflows.records import Record
 from fuzzyseg.workflows.validity import validity_sums
 
@@ -38,12 +40,17 @@ class Scene:
         per_slice: bool,
         options: Collection[Options],
         wanted: Collection[str],
-        claim: Callable[[int], None],
+        claim: Claim,
     ) -> Scene:
         """Read the files, once `claim` has granted the memory to make `wanted` under any of `options`."""
 
         def admit(shape: tuple[int, ...], dtype: np.dtype) -> None:
-            claim(max(_memory_needed(shape, dtype, files, per_slice, each, wanted) for each in options))
+            def needed(threads: int) -> int:
+                return max(
+                    memory_needed(shape, dtype, files, per_slice, each, wanted, threads) for each in options
+                )
+
+            claim(needed)
 
         image = reading.image(files.source, admit)
         reference = reading.companion(files, "reference", image) if "reference" in files.sides else None
@@ -72,23 +79,23 @@ class Scene:
         return whole
 
 
-def _memory_needed(
+def memory_needed(
     shape: tuple[int, ...],
     dtype: np.dtype,
     files: Files,
     per_slice: bool,
     options: Options,
     wanted: Collection[str],
+    threads: int = 1,
 ) -> int:
     times, channels, depth, *plane = shape
     frame = (channels, 1 if per_slice else depth, *plane)
     by_blocks = api.goes_by_blocks(math.prod(frame[1:]), options)
     fitting = api.memory_needed(
-        frame, dtype, options, "memberships" in wanted or ("vpc" in wanted and not by_blocks)
+        frame, dtype, options, "memberships" in wanted or ("vpc" in wanted and not by_blocks), threads
     )
-    classes = options.model.classes if options.model else options.classes
     bytes_a_pixel = {
-        "memberships": 4 * (classes if isinstance(classes, int) else 8),
+        "memberships": 4 * (options.class_count or 8),
         "labels": 1,
         "overlay": 8,
         "field": 4,
@@ -101,6 +108,28 @@ def _memory_needed(
     copies = 1 if math.prod(frame) == math.prod(shape) else 2  # frames are assembled into a new array
     other_frames = image_bytes(shape, dtype) - image_bytes(frame, dtype)
     return other_frames + fitting + copies * kept * times * depth * math.prod(plane)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What a file's record is made from. Those of its frames, or of their chunks, add up."""
+
+    frames: list[Record] = field(default_factory=list)
+    pairs: metrics.Overlap | None = None
+    partition: metrics.PartitionSums | None = None
+
+    def __add__(self, other: Totals) -> Totals:
+        both: Any = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Totals(*(b if a is None else a if b is None else a + b for a, b in both))
+
+    def record(self, image: Image | StoredImage, log_base: str) -> Record:
+        record = self.frames[0] if len(self.frames) == 1 else _pooled(self.frames)
+        record |= scores.amounts(record.pop("sizes"), image)
+        if self.pairs is not None:
+            record |= scores.agreement(self.pairs)
+        if self.partition is not None:
+            record |= scores.validity(self.partition, log_base)
+        return record
 
 
 def segment_scene(
@@ -116,53 +145,57 @@ def segment_scene(
     `wanted` names the outputs and the costlier metrics to make; "vpc" stands for all validity indices.
     """
     compares = scene.reference is not None and any(name in wanted for name in records.FIDELITY)
-    parts: dict[str, list[np.ndarray]] = defaultdict(list)
-    frames, partition = [], metrics.PartitionSums()
-    for frame in scene.frames():
-        result = api.segment_frame(frame, options)
-        frames.append(_frame_record(result))
-        parts["labels"].append(result.labels[np.newaxis])
-        if binary is not None:
-            parts["binary"].append(
-                pictures.binary_mask(result, binary, options.model is not None)[np.newaxis]
-            )
-        if "memberships" in wanted:
-            parts["memberships"].append(result.memberships)
-        if "render" in wanted or compares:
-            parts["render"].append(result.render())
-        for role in ("field", "corrected"):
-            if role in wanted:
-                parts[role].append(getattr(result, role).reshape(-1, *result.labels.shape))
-        if "vpc" in wanted:
-            partition += validity_sums(frame, result, options)
-    arrays = {role: scene.assemble(parts.pop(role)) for role in list(parts)}
-
-    record = frames[0] if len(frames) == 1 else _pooled(frames)
-    record |= scores.amounts(record.pop("sizes"), scene.image)
-    if scene.truth is not None:
-        scored = common(scene.mask, scene.truth_known)
-        written = arrays.get("binary", arrays["labels"])
-        record |= scores.agreement(metrics.overlap(written[:, 0], scene.truth, mask=scored))
-    if "vpc" in wanted:
-        record |= scores.validity(partition, log_base)
+    totals, arrays = segment_frames(scene, options, {*wanted, "render"} if compares else wanted, binary)
+    record = totals.record(scene.image, log_base)
     if compares and scene.reference is not None:
         scored = common(scene.mask, scene.image.valid, scene.reference.valid)
         record |= scores.fidelity(arrays["render"], scene.reference, scored, options.value_range, wanted)
     return record, arrays
 
 
-def _frame_record(result: Segmentation) -> Record:
+def segment_frames(
+    scene: Scene, options: Options, wanted: Collection[str], binary: int | str | None
+) -> tuple[Totals, dict[str, np.ndarray]]:
+    parts: dict[str, list[np.ndarray]] = defaultdict(list)
+    frames, partition = [], metrics.PartitionSums()
+    for frame in scene.frames():
+        result = api.segment_frame(frame, options)
+        frames.append(frame_record(result.model, result.sizes, result.seconds))
+        parts["labels"].append(result.labels[np.newaxis])
+        if binary is not None:
+            label = pictures.binary_label(result.model, result.sizes, binary, options.model is not None)
+            parts["binary"].append(pictures.binary_mask(result.labels[np.newaxis], label))
+        if "memberships" in wanted:
+            parts["memberships"].append(result.memberships)
+        if "render" in wanted:
+            parts["render"].append(result.render())
+        for role in ("field", "corrected"):
+            if role in wanted:
+                parts[role].append(getattr(result, role).reshape(-1, *result.labels.shape))
+        if "vpc" in wanted:
+            partition += validity_sums(frame, result, options)
+        del result  # its working planes must go before the next frame's come
+    arrays = {role: scene.assemble(parts.pop(role)) for role in list(parts)}
+    pairs = None
+    if scene.truth is not None:
+        written = arrays.get("binary", arrays["labels"])
+        pairs = metrics.overlap(written[:, 0], scene.truth, mask=common(scene.mask, scene.truth_known))
+    return Totals(frames, pairs, partition if "vpc" in wanted else None), arrays
+
+
+def frame_record(model: Model, sizes: np.ndarray, seconds: float) -> Record:
+    counts = dict(enumerate(map(int, sizes), 1))
     return {
-        "method": result.method,
-        "classes": len(result.centers),
-        "window": result.window,
-        "iterations": int(result.iterations),
-        "converged": bool(result.converged),
-        "seconds": result.seconds,
-        "empty_classes": list(result.empty_classes),
-        "estimates": result.estimates,
-        "centers": dict(enumerate(result.centers.tolist(), 1)),
-        "sizes": dict(enumerate(map(int, result.sizes), 1)),
+        "method": model.method,
+        "classes": model.classes,
+        "window": model.settings.window if model.chosen_method.window else None,
+        "iterations": int(model.fit.iterations),
+        "converged": bool(model.fit.converged),
+        "seconds": seconds,
+        "empty_classes": [label for label, count in counts.items() if not count],
+        "estimates": model.fit.estimates,
+        "centers": dict(enumerate(model.centers.tolist(), 1)),
+        "sizes": counts,
     }
 
 

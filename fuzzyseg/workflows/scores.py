@@ -9,18 +9,18 @@ import numpy as np
 
 from fuzzyseg import metrics
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats import Image
+from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.intensity import Range
 from fuzzyseg.workflows import records
 from fuzzyseg.workflows.records import Record
 
 
-def amounts(sizes: dict[int, int], image: Image) -> Record:
+def amounts(sizes: dict[int, int], image: Image | StoredImage) -> Record:
     """Class sizes as counts, shares and physical volumes (areas, for a single slice)."""
     total = sum(sizes.values())
     volumes = unit = None
     if image.spacing is not None:
-        sides = image.spacing if image.pixels.shape[2] > 1 else image.spacing[1:]
+        sides = image.spacing if image.shape[2] > 1 else image.spacing[1:]
         volumes = {label: size * math.prod(sides) for label, size in sizes.items()}
         unit = image.unit and f"{image.unit}^{len(sides)}"
     fractions = {label: size / total if total else math.nan for label, size in sizes.items()}

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fuzzyseg import api, formats
 from fuzzyseg.errors import InputError
+from fuzzyseg.formats.faults import reading
+from fuzzyseg.formats.reading import open_raster
+from fuzzyseg.methods.frame import Blocks
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
-from fuzzyseg.workflows import memory, pictures
+from fuzzyseg.workflows import memory, pictures, routing
 from fuzzyseg.workflows.batch import Failure
-from fuzzyseg.workflows.files import Files, Reading
+from fuzzyseg.workflows.files import FailedInput, Files, Reading
 from fuzzyseg.workflows.records import Record
-from fuzzyseg.workflows.scene import Scene, segment_scene
+from fuzzyseg.workflows.scene import Scene, memory_needed, segment_scene
+
+if TYPE_CHECKING:
+    from fuzzyseg.workflows.cluster import Cluster
+    from fuzzyseg.workflows.segment_chunks import ChunkedSegmentation
 
 
 @dataclass(frozen=True)
@@ -37,26 +44,57 @@ class SegmentJob:
     max_memory: int
     writes: bool = True
     measures: bool = True
+    cluster: Cluster | None = None
 
     @property
     def main_output(self) -> str:
         return "labels" if self.binary is None else "binary"
 
+    @property
+    def roles(self) -> list[str]:
+        """What to write. The main output goes last: to make, its presence means that the job is done."""
+        return sorted(self.files.outputs, key=lambda role: role == self.main_output) if self.writes else []
+
+    @property
+    def wanted(self) -> frozenset[str]:
+        return self.metrics.union(self.roles)
+
 
 def segment_file(job: SegmentJob) -> Record:
-    files = job.files
-    names = {"input": files.name, "output": files.output_name(job.main_output)}
+    names = {"input": job.files.name, "output": job.files.output_name(job.main_output)}
     if not (job.writes or job.measures):
         return names
-    # The main output goes last: to make, its presence means that the job is done.
-    roles = sorted(files.outputs, key=lambda role: role == job.main_output) if job.writes else []
-    wanted = job.metrics.union(roles)
+    return names | routing.whole_or_in_chunks(job, _segment_whole, _open_chunks)
+
+
+def is_oversize_array(job: SegmentJob) -> bool:
+    """Whether the input is a `.npy` that will go in chunks, which its usual PNG output cannot do."""
+    source = job.files.source
+    if not isinstance(source, Path) or formats.suffix_of(source) != ".npy":
+        return False
+    with reading():
+        raster = open_raster(source, job.reading.axes)
+    needed = memory_needed(raster.sizes, raster.dtype, job.files, job.per_slice, job.options, job.wanted)
+    return needed > memory.for_images(job.max_memory)
+
+
+def _segment_whole(job: SegmentJob) -> Record:
+    files = job.files
     with memory.reservation(job.max_memory) as claim:
-        scene = Scene.read(files, job.reading, job.per_slice, [job.options], wanted, claim)
-        record, arrays = segment_scene(scene, job.options, wanted, binary=job.binary, log_base=job.log_base)
-        for role in roles:
+        scene = Scene.read(files, job.reading, job.per_slice, [job.options], job.wanted, claim)
+        record, arrays = segment_scene(
+            scene, job.options, job.wanted, binary=job.binary, log_base=job.log_base
+        )
+        for role in job.roles:
             record |= files.write(role, _output(role, arrays, scene), scene.image)
-    return names | record
+        del scene, arrays  # while their memory is still claimed
+    return record
+
+
+def _open_chunks(job: SegmentJob) -> ChunkedSegmentation:
+    from fuzzyseg.workflows.segment_chunks import ChunkedSegmentation
+
+    return ChunkedSegmentation(job)
 
 
 def _output(role: str, arrays: dict[str, np.ndarray], scene: Scene) -> np.ndarray:
@@ -82,39 +120,51 @@ class PoolJob:
 
     files: Files
     members: tuple[SegmentJob, ...]
+    cluster: Cluster | None = None
 
 
 def save_pooled_model(job: PoolJob) -> tuple[Model | None, dict[str, Failure]]:
     """Fit one model to the inputs that can be read. Also returns why the others cannot, by name."""
     failures: dict[str, Failure] = {}
-    frames = _frames(job.members, failures)
-    if not (first := list(islice(frames, 1))):
-        return None, failures
-    try:
-        model = api.fit_frames(chain(first, frames), job.members[0].options)
-    finally:
-        frames.close()
+    model = None
+    while model is None:
+        try:
+            model = api.fit_frames(_frames(job, failures), job.members[0].options)
+        except FailedInput as error:  # a chunk turned out to be damaged: start again without that file
+            failures[error.name] = Failure.of(error)
+        except InputError:
+            if len(failures) < len(job.members):
+                raise
+            return None, failures
     with formats.atomic(job.files.name) as temporary:
         temporary.write_text(model.to_json(), encoding="utf-8")
     return model, failures
 
 
-def _frames(jobs: tuple[SegmentJob, ...], failures: dict[str, Failure]) -> Generator[api.Frame, None, None]:
+def _frames(pool: PoolJob, failures: dict[str, Failure]) -> Iterator[api.Frame | Blocks]:
     channels = None
-    for job in jobs:
-        files = replace(
-            job.files, sides={role: path for role, path in job.files.sides.items() if role == "mask"}
-        )
+    for job in [job for job in pool.members if job.files.name not in failures]:
+        masks = {role: path for role, path in job.files.sides.items() if role == "mask"}
+        files = replace(job.files, sides=masks, outputs={}).anchored()
+        try:
+            shape, frames = _open_frames(replace(job, files=files, metrics=frozenset(), cluster=pool.cluster))
+            channels = channels or shape[1]
+            if shape[1] != channels:
+                raise InputError(
+                    f"it has {shape[1]} channels and the inputs before it {channels}; "
+                    "fit it apart, or choose channels with --channel"
+                )
+            yield from frames
+        except Exception as error:
+            failures[files.name] = Failure.of(error)
+
+
+def _open_frames(job: SegmentJob) -> tuple[tuple[int, ...], Iterator[api.Frame | Blocks]]:
+    try:
+        # No other job runs beside a pooled fit, and its own chunks must not wait for this claim.
         with memory.reservation(job.max_memory) as claim:
-            try:
-                scene = Scene.read(files, job.reading, job.per_slice, [job.options], (), claim)
-                channels = channels or scene.image.shape[1]
-                if scene.image.shape[1] != channels:
-                    raise InputError(
-                        f"it has {scene.image.shape[1]} channels and the inputs before it {channels}; "
-                        "fit it apart, or choose channels with --channel"
-                    )
-            except Exception as error:
-                failures[files.name] = Failure.of(error)
-                continue
-            yield from scene.frames()
+            scene = Scene.read(job.files, job.reading, job.per_slice, [job.options], (), claim)
+    except memory.TooLarge as refusal:
+        stored = routing.instead_of(refusal, _open_chunks, job)
+        return stored.scene.image.shape, stored.frames()
+    return scene.image.shape, scene.frames()

@@ -18,15 +18,17 @@ from fuzzyseg.methods.solver import Solver
 def validity_sums(frame: Frame, result: Segmentation, options: Options) -> metrics.PartitionSums:
     if api.goes_by_blocks(frame.size, options):
         return FrameBlocks(frame).total(functools.partial(block_sums, result.model), result.model.halo)
-    return _sums(result.model, result.make_solver(), (slice(None),) * 3)
+    return solver_sums(result.model, result.make_solver(), (slice(None),) * 3)
 
 
 def block_sums(model: Model, frame: Frame, box: Box) -> metrics.PartitionSums:
     """The sums inside `box`, for a frame that has `model.halo` pixels around it wherever the image does."""
-    return _sums(model, solver_for(model, scene_for(model, frame.checked().counting_only(box), HOST)), box)
+    return solver_sums(
+        model, solver_for(model, scene_for(model, frame.checked().counting_only(box), HOST)), box
+    )
 
 
-def _sums(model: Model, solver: Solver, box: Box) -> metrics.PartitionSums:
+def solver_sums(model: Model, solver: Solver, box: Box) -> metrics.PartitionSums:
     """In the space that was really clustered, and over the classes that the image supports."""
     memberships, samples = (
         on_host(solver.grid.unload(planes))[:, *box]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from fuzzyseg import InputError
+from fuzzyseg.core.threads import thread_count, use_threads
 from fuzzyseg.workflows import batch, memory
 from tests.cli.conftest import bands, listing, load, save
 
@@ -96,12 +97,12 @@ def test_files_wait_until_their_memory_is_free():
     events, is_waiting = [], threading.Event()
 
     def second():
-        with memory.reservation(100) as claim:
+        with memory.reservation(200) as claim:
             is_waiting.set()
             claim(60)
             events.append("second started")
 
-    with memory.reservation(100) as claim:
+    with memory.reservation(200) as claim:
         claim(60)
         thread = threading.Thread(target=second)
         thread.start()
@@ -110,8 +111,16 @@ def test_files_wait_until_their_memory_is_free():
         events.append("first done")
     thread.join()
     assert events == ["first done", "second started"]
-    with memory.reservation(100) as claim, pytest.raises(InputError):
+    with memory.reservation(200) as claim, pytest.raises(InputError):
         claim(101)
+
+
+def test_a_file_gets_only_the_threads_that_its_memory_allows():
+    with use_threads(8):
+        with memory.reservation(200) as claim:
+            claim(lambda threads: 30 * threads)
+            assert thread_count() == 3
+        assert thread_count() == 8
 
 
 def test_limits_come_from_the_group_and_those_above_it(folder):

@@ -141,11 +141,11 @@ def test_other_formats_name_the_ones_that_can_be_chunked(tmp_path, name):
     with pytest.raises(InputError, match=r"TIFF, Zarr, \.npy or uncompressed NIfTI"):
         open_image(tmp_path / name)
     with pytest.raises(InputError, match=r"\.tif, \.zarr, \.npy or \.nii"):
-        create_output(tmp_path / name, image, "labels", block=(1, 4, 4))
+        create_output(tmp_path / "b.png", image, "labels", block=(1, 4, 4))
 
 
 @pytest.mark.parametrize("name", ["hyperstack.tif", "geo.tif", "scaled.nii", "3.ome.zarr"])
-@pytest.mark.parametrize("suffix", [".tif", ".npy", ".nii", ".zarr"])
+@pytest.mark.parametrize("suffix", [".tif", ".npy", ".nii", ".nii.gz", ".zarr"])
 @pytest.mark.parametrize("content", ["labels", "binary", "memberships"])
 def test_blocks_in_any_order_and_twice_give_what_a_whole_write_gives(tmp_path, name, suffix, content):
     SOURCES[name](tmp_path / name)

@@ -1,0 +1,47 @@
+"""Where a command's jobs run, and under what memory limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from fuzzyseg.errors import UsageError
+from fuzzyseg.workflows import batch, memory
+from fuzzyseg.workflows.routing import INSTALL_CLUSTER
+
+if TYPE_CHECKING:
+    from fuzzyseg.cli.console import Console
+    from fuzzyseg.cli.options import Flags
+
+Result = TypeVar("Result")
+
+
+class Runner:
+    """Threads in this process or, with --scheduler, a cluster that stays connected until the command ends."""
+
+    def __init__(self, flags: Flags, console: Console) -> None:
+        self.threads, self.cluster = flags["threads"], None
+        address, limit = flags["scheduler"], flags["max_memory"]
+        if address is not None:
+            if not find_spec("distributed"):
+                raise UsageError(f"--scheduler needs Dask; {INSTALL_CLUSTER}")
+            from fuzzyseg.workflows.cluster import connect
+
+            connection = connect(address, self.threads, limit, console.note)
+            self.cluster = click.get_current_context().with_resource(connection)
+        self.max_memory: int = self.cluster.max_memory if self.cluster else limit or memory.default_limit()
+        if limit and limit < memory.LEAST_LIMIT:
+            console.note(
+                f"a --max-memory below {memory.describe_size(memory.LEAST_LIMIT)} may be exceeded: "
+                f"the program itself takes up to {memory.describe_size(memory.PROGRAM)}"
+            )
+
+    def outcomes(
+        self, function: Callable[[Any], Result], jobs: Sequence[Any]
+    ) -> Iterator[Result | batch.Failure]:
+        if self.cluster:
+            return self.cluster.outcomes(function, jobs)
+        return batch.run_locally(function, jobs, self.threads)

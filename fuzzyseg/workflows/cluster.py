@@ -1,0 +1,177 @@
+"""Runs jobs, or the chunks of one, on a Dask cluster whose workers see the same files."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import dask
+import distributed
+
+from fuzzyseg import __version__
+from fuzzyseg.core.threads import available_cores, use_threads
+from fuzzyseg.errors import FuzzysegError, InputError, UsageError
+from fuzzyseg.workflows import batch, memory
+from fuzzyseg.workflows.batch import Failure
+
+Result = TypeVar("Result")
+
+LOCAL = "local"
+_LOOPBACK = "127.0.0.1"
+_CONNECT_SECONDS = 5
+_LEAST_WORKER_MEMORY = 1 << 30
+_CONNECTION_ERRORS = (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: distributed.Client
+    max_memory: int
+    """For each worker process."""
+    threads: int
+
+    def outcomes(self, function: Callable[[Any], Result], jobs: Sequence[Any]) -> Iterator[Result | Failure]:
+        """As `batch.run_locally`. A lone job that has a `cluster` field runs here, and hands out its own work."""
+        if len(jobs) == 1 and hasattr(jobs[0], "cluster"):
+            job = replace(jobs[0], files=jobs[0].files.anchored(), cluster=self)
+            yield from batch.run_locally(function, [job], self.threads)
+            return
+        anchored = (replace(job, files=job.files.anchored()) for job in jobs)
+        with self._reporting_loss():
+            workers = max(sum(self.client.nthreads().values()), available_cores())
+            yield from batch.run_on(self, function, anchored, workers=workers, threads=1)
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> _Pending:
+        return _Pending(self.client.submit(_Sealed(function, arguments), pure=False))
+
+    def call(self, function: Callable[[Any], Result], job: Any) -> Result:
+        with self._reporting_loss():
+            return self.client.submit(_Sealed(function, (job,)), pure=False).result()
+
+    def compute(self, graph: Any) -> Any:
+        with self._reporting_loss():
+            return self.client.compute(graph, sync=True)
+
+    @contextmanager
+    def _reporting_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            raise InputError(_KILLED) from error
+        except _CONNECTION_ERRORS as error:
+            raise FuzzysegError(
+                "the connection to the scheduler was lost; run again, with --skip-existing for a batch"
+            ) from error
+
+
+_KILLED = "several workers died while working on it; give them more memory, or lower --max-memory"
+
+
+@dataclass(frozen=True)
+class _Sealed:
+    """A call that Dask passes on without looking for tasks and keys in its arguments."""
+
+    function: Callable[..., Any]
+    arguments: tuple
+
+    def __call__(self) -> Any:
+        with use_threads(1):  # a worker has a thread for each of its cores
+            return self.function(*self.arguments)
+
+    def __repr__(self) -> str:
+        return "fuzzyseg"
+
+
+@dataclass(frozen=True)
+class _Pending:
+    future: distributed.Future
+
+    def result(self) -> Any:
+        """Dask runs a dead worker's jobs again elsewhere, and gives up on one that has outlived several."""
+        try:
+            return self.future.result()
+        except distributed.KilledWorker:
+            return Failure(_KILLED)
+
+
+@contextmanager
+def connect(
+    address: str, threads: int | None, max_memory: int | None, note: Callable[[str], None]
+) -> Iterator[Cluster]:
+    """`max_memory` is for each worker of an existing cluster, and for the whole of a local one."""
+    threads = threads or available_cores()
+    with ExitStack() as stack:
+        if not os.environ.get("FUZZYSEG_DEBUG"):  # whatever matters reaches the user as an error of one line
+            stack.callback(logging.disable, logging.NOTSET)
+            logging.disable()
+            warnings.filterwarnings("ignore", module=r"(dask|distributed)(\.|$)")
+        if address == LOCAL:
+            local, max_memory = _start_local(stack, threads, max_memory or memory.default_limit())
+            address = local.scheduler_address
+        client = stack.enter_context(_client(address))
+        if not client.nthreads():
+            note(f"waiting for the first worker to join {address}")
+        worker_limit = _check_a_worker(client)
+        yield Cluster(client, max_memory or worker_limit, threads)
+
+
+def _start_local(stack: ExitStack, threads: int, max_memory: int) -> tuple[distributed.LocalCluster, int]:
+    """The cluster, and each worker's part of the memory. That decides what is chunked, so `-j` has no say in it."""
+    for_workers = memory.for_images(max_memory)
+    most_workers = max(1, min(available_cores(), for_workers // _LEAST_WORKER_MEMORY))
+    workers = min(threads, most_workers)
+    without_pages: dict[str, list] = {
+        f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")
+    }
+    stack.enter_context(dask.config.set(without_pages))
+    local = distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=threads // workers,
+        host=_LOOPBACK,
+        scheduler_port=0,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+        memory_limit=0,  # the tasks keep to their own limit
+        silence_logs=logging.CRITICAL + 1,
+    )
+    return stack.enter_context(local), for_workers // most_workers
+
+
+def _client(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"--scheduler {address}: {error}; give tcp://HOST:PORT, or {LOCAL}") from error
+    except OSError as error:
+        raise FuzzysegError(
+            f"--scheduler {address}: no Dask scheduler answered within {_CONNECT_SECONDS} seconds; "
+            "check the address, and that it is running"
+        ) from error
+
+
+def _check_a_worker(client: distributed.Client) -> int:
+    """Check that a worker can run our tasks, and return the default memory limit for the workers."""
+    try:
+        version, limit = client.submit(_describe_worker, pure=False).result()
+    except Exception as error:
+        raise FuzzysegError(
+            f"the cluster cannot run fuzzyseg ({type(error).__name__}); "
+            "start its scheduler and workers from an environment like this one"
+        ) from error
+    if version != __version__:
+        raise FuzzysegError(
+            f"the workers have fuzzyseg {version}, and this is {__version__}; install the same"
+        )
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    limits = [int(memory.DEFAULT_SHARE * each["memory_limit"]) for each in workers if each["memory_limit"]]
+    return min([limit, *limits])
+
+
+def _describe_worker() -> tuple[str, int]:
+    return __version__, memory.default_limit()
