@@ -18,6 +18,8 @@ from fuzzyseg.core.lanes import LANES, Planes, across
 LARGEST_VALUE = 1e7
 """Working values are clipped here, so that their fourth powers stay finite in float32."""
 
+_MIRRORED_ROWS = 128
+
 
 class Window(NamedTuple):
     offsets: np.ndarray
@@ -89,17 +91,22 @@ def _unload(row: int, layout: Layout, planes: Planes, order: np.ndarray, pixels:
 
 
 @row_kernel
-def _mirror(row: int, planes: Planes, starts: Planes, columns: Planes, reach: int) -> None:
+def _mirror(batch: int, planes: Planes, starts: Planes, columns: Planes, reach: int) -> None:
     """`starts` has each padded row's start and that of the row it mirrors; `columns` likewise for x."""
-    target, source, width = starts[row, 0], starts[row, 1], len(columns)
-    for plane in range(planes.shape[0]):
-        if target == source:
-            for x in across(reach):
-                planes[plane, target + x] = planes[plane, source + columns[x]]
-                planes[plane, target + width - 1 - x] = planes[plane, source + columns[width - 1 - x]]
-        else:
-            for x in across(width):
-                planes[plane, target + x] = planes[plane, source + columns[x]]
+    rows, width = starts[batch * _MIRRORED_ROWS : (batch + 1) * _MIRRORED_ROWS], len(columns)
+    for index in range(planes.shape[0]):
+        plane = planes[index]
+        # Every row's ends miss the cache. A loop this short has many of them under way at once.
+        for border in range(2 * reach):
+            x = border if border < reach else width - 2 * reach + border
+            shown = columns[x]
+            for row in across(len(rows)):
+                plane[np.uint64(rows[row, 0] + x)] = plane[np.uint64(rows[row, 1] + shown)]
+        for row in range(len(rows)):
+            if rows[row, 0] != rows[row, 1]:
+                target, source = plane[rows[row, 0] + reach :], plane[rows[row, 1] + reach :]
+                for x in across(width - 2 * reach):
+                    target[x] = source[x]
 
 
 @row_kernel
@@ -227,9 +234,8 @@ class Grid:
         """Refresh the border of planes that were written and whose neighbours are about to be read."""
         if self.reach:
             starts, columns = self._mirror_tables
-            self.device.run_rows(
-                _mirror, starts.shape[0], 8 * self.reach, planes, starts, columns, self.reach
-            )
+            batches = -(-starts.shape[0] // _MIRRORED_ROWS)
+            self.device.run_rows(_mirror, batches, 32 * _MIRRORED_ROWS, planes, starts, columns, self.reach)
         return planes
 
     @functools.cached_property

@@ -21,6 +21,7 @@ from fuzzyseg.core.loading import announce_compile, loading
 from fuzzyseg.core.sources import fingerprint, toolchain_fingerprint
 
 _DIGEST_SIZE = 32
+_C_AND_ALIGNED = 0x101  # numpy's flag bits
 # numba's convention: pointers for the result and the exception, then the arguments; it returns a status.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _Outcome = ctypes.c_int64 * 1
@@ -50,19 +51,29 @@ def _lay_out(args: tuple, words: list[int]) -> tuple:
     signature: list[object] = [getattr(args, "_fields", None)]
     for argument in args:
         if isinstance(argument, np.ndarray):
-            if not (argument.flags.c_contiguous and argument.flags.aligned and argument.dtype.isnative):
+            if argument.flags.num & _C_AND_ALIGNED != _C_AND_ALIGNED or not argument.dtype.isnative:
                 raise TypeError("kernels take C-contiguous, aligned arrays in native byte order")
-            words += (0, 0, argument.size, argument.itemsize, argument.ctypes.data)
-            words += argument.shape + argument.strides
-            signature.append((argument.dtype.char, argument.ndim))
+            words += (
+                0,
+                0,
+                argument.size,
+                argument.itemsize,
+                argument.ctypes.data,
+                *argument.shape,
+                *argument.strides,
+            )
+            signature += (argument.dtype.char, argument.ndim)
+        elif type(argument) is int or type(argument) is np.int64:
+            words.append(argument)
+            signature.append("int")
         elif isinstance(argument, tuple):
             signature.append(_lay_out(argument, words))
         elif isinstance(argument, float):
             words += struct.unpack("q", struct.pack("d", argument))
             signature.append("float")
-        elif argument is None or type(argument) in (int, np.int64):
-            words.append(argument or 0)
-            signature.append(argument is None)
+        elif argument is None:
+            words.append(0)
+            signature.append(None)
         else:
             raise TypeError(
                 f"kernels take arrays, tuples, int, float and None, not {type(argument).__name__}"

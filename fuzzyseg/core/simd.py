@@ -24,6 +24,7 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 FLAGS = ir.VectorType(ir.IntType(1), LANES)
 WORD = ir.IntType(64)
+_GROUPS_AHEAD = 3
 
 
 class LaneType(types.Type):
@@ -173,6 +174,15 @@ def _is_lane_index(container: types.Type, index: types.Type) -> bool:
     return is_planes and len(parts) == container.ndim <= 2 and parts[-1] == position
 
 
+def _prefetch(builder: ir.IRBuilder, address: ir.Value, size: int) -> None:
+    """A kernel reads dozens of rows at once, which is more than the processor follows by itself."""
+    start, flag = builder.bitcast(address, cgutils.voidptr_t), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [start.type, flag, flag, flag])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for line in range(0, size, 64):
+        builder.call(prefetch, [builder.gep(start, [WORD(line)]), flag(0), flag(3), flag(1)])
+
+
 def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
     kind, (container, index) = signature.args[0], args[:2]
     if kind == slots:
@@ -182,7 +192,9 @@ def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -
         plane, at = cgutils.unpack_tuple(builder, index)
         index = builder.add(builder.mul(plane, builder.extract_value(array.shape, 1)), at)
     vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
-    return builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
+    address = builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
+    _prefetch(builder, builder.gep(address, [WORD(_GROUPS_AHEAD)]), context.get_abi_sizeof(vector))
+    return address
 
 
 def _load(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
