@@ -1,4 +1,4 @@
-"""Images that exceed --max-memory: the table of docs/large-images.md. It needs 3 GB of temporary disk."""
+"""Images that exceed --max-memory: the tables of docs/large-images.md. It needs 3 GB of temporary disk."""
 
 import math
 import os
@@ -47,22 +47,35 @@ def _warm_up(method: str, shape: tuple[int, ...]) -> None:
     _segment(_write("small.tif", shape), "small.zarr", method, "1M")
 
 
+def _agreement() -> str:
+    same = tifffile.imread("whole.tif") == tifffile.imread("chunked.tif")
+    return f"{100 * np.count_nonzero(same) / same.size:.4f}"
+
+
 def plane() -> None:
     source, rows = _write("plane.tif", PLANE), []
     for method in ("adaptive", "agwrfcm", "fcm-s1", "flicm"):
         _warm_up(method, (1200, 1200))
         whole = _segment(source, "whole.tif", method, "20G")
         chunked = _segment(source, "chunked.tif", method, "512M")
-        differing = np.count_nonzero(tifffile.imread("whole.tif") != tifffile.imread("chunked.tif"))
-        agreement = f"{100 - 100 * differing / math.prod(PLANE):.4f}"
         peaks = [cost.peak_bytes / _MEBIBYTE for cost in (whole, chunked)]
-        rows.append([method, whole.seconds, peaks[0], chunked.seconds, peaks[1], agreement])
+        rows.append([method, whole.seconds, peaks[0], chunked.seconds, peaks[1], _agreement()])
     measure.print_table(
         ["12000x12000", "in memory, s", "MiB", "under 512M, s", "MiB", "same labels, %"], rows
     )
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FUZZYSEG_CACHE=cache):
         peak = _segment(source, "chunked.tif", "adaptive", "512M", "-j", 32, "--json").peak_bytes
     print(f"Under 512M with -j 32, --json and an empty kernel cache: {peak / _MEBIBYTE:.0f} MiB\n")
+
+
+def other_methods() -> None:
+    source, agreements = _write("plane.tif", (2048, 2048)), []
+    methods = ("kfcm-s1", "kwflicm", "sfcm", "fcm-gf", "wipfcm", "icdfcm", "gf-kfcm")
+    for method in methods:
+        _segment(source, "whole.tif", method, "20G")
+        _segment(source, "chunked.tif", method, "256M")
+        agreements.append(_agreement())
+    measure.print_table(["2048x2048", *methods], [["same labels, %", *agreements]])
 
 
 def volume() -> None:
@@ -76,4 +89,5 @@ def volume() -> None:
 
 def report() -> None:
     plane()
+    other_methods()
     volume()

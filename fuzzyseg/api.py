@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from fuzzyseg.core.devices import find_device, on_host
+from fuzzyseg.core.devices import find_device
 from fuzzyseg.core.loading import working_clock
 from fuzzyseg.core.threads import use_threads
 from fuzzyseg.errors import InputError, UsageError
 from fuzzyseg.methods.blocks import FrameBlocks, block_shape
 from fuzzyseg.methods.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
 from fuzzyseg.methods.frame import Blocks, Frame
-from fuzzyseg.methods.labelling import check_kind, labels_of, memberships_of, scene_for, solver_for
+from fuzzyseg.methods.labeller import Labeller
+from fuzzyseg.methods.labelling import check_kind
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.segmentation import Segmentation
@@ -126,7 +127,7 @@ def segment(
 
             result = segment_lazily(frame, options)
         else:
-            if goes_by_blocks(frame.size, options):  # memberships are made later, from what the image is now
+            if isinstance(frame.pixels, np.ndarray):  # memberships are made later, from what the image is now
                 frame = replace(frame, pixels=frame.pixels.copy())
             result = segment_frame(frame, options)
     if is_plane:
@@ -147,10 +148,18 @@ def fit(
 ) -> Model:
     """One fit for all of `images`, which are read one at a time. The other arguments are those of `segment`."""
     options = Options(classes, **keywords)
-    pairs = zip(images, itertools.repeat(None) if masks is None else masks, strict=masks is not None)
+    pairs = zip(images, itertools.repeat(None), strict=False) if masks is None else _paired(images, masks)
     with use_threads(threads):
         frames = (_as_frame(*pair, channel_axis, spacing, options)[0] for pair in pairs)
         return fit_frames((_for_fitting(frame, options) for frame in frames), options)
+
+
+def _paired(images: Iterable[Any], masks: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    missing = object()
+    for pair in itertools.zip_longest(images, masks, fillvalue=missing):
+        if any(part is missing for part in pair):
+            raise UsageError("masks must have one entry for each image; None leaves an image unmasked")
+        yield pair
 
 
 def _for_fitting(frame: Frame, options: Options) -> Frame | Blocks:
@@ -179,22 +188,10 @@ def segment_frame(frame: Frame, options: Options) -> Segmentation:
     if options.model:
         check_kind(options.model, frame)
     model, solver = (options.model, None) if options.model else _fit_frame(frame, options)
-
-    def new_solver() -> Solver:
-        return solver_for(model, scene_for(model, frame.checked(), find_device(options.device)))
-
-    if goes_by_blocks(frame.size, options):
-        blocks = FrameBlocks(frame)
-        labels, sizes = blocks.labels(model)
-        seconds = working_clock() - started
-        return Segmentation(labels, model, seconds, sizes, lambda: blocks.memberships(model), new_solver)
-
-    ready = solver or new_solver()
-    deliver = on_host if isinstance(frame.pixels, np.ndarray) else lambda array: array
-    labels, sizes = labels_of(model, ready)
-    labels, seconds = deliver(labels), working_clock() - started
+    labeller = Labeller(model, frame, options.device, goes_by_blocks(frame.size, options), solver)
+    labels, sizes = labeller.labels()
     return Segmentation(
-        labels, model, seconds, sizes, lambda: deliver(memberships_of(model, ready)), lambda: ready
+        labels, model, working_clock() - started, sizes, labeller.memberships, labeller.solver
     )
 
 
@@ -257,6 +254,10 @@ def _is_lazy(array: Any) -> bool:
     return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
 
 
+def _inside(mask: Any) -> Any:
+    return abs(mask) > 0 if mask.dtype.kind == "f" else mask != 0  # NaN is outside
+
+
 def _as_frame(
     image: Any, mask: Any, channel_axis: int | None, spacing: Sequence[float] | None, options: Options
 ) -> tuple[Frame, bool]:
@@ -288,7 +289,7 @@ def _as_frame(
     if mask is not None and list(np.shape(mask)) != shape:
         raise InputError(f"the mask has shape {np.shape(mask)}, but the image has {tuple(shape)}")
     if spacing is not None:
-        if len(spacing) != len(shape) or not all(0 < step < math.inf for step in spacing):
+        if np.shape(spacing) != (len(shape),) or not all(0 < step < math.inf for step in spacing):
             raise UsageError(f"spacing must be {len(shape)} positive numbers, not {spacing!r}")
         spacing = (1.0, *map(float, spacing))[-3:]
     if _is_on_gpu(image):
@@ -298,7 +299,7 @@ def _as_frame(
         return Frame(as_planes(image, channel_axis), valid, spacing), len(shape) == 2
 
     arrays: Any = import_module("dask.array") if _is_lazy(image) else np
-    pixels, valid = arrays.asanyarray(image), None if mask is None else arrays.asarray(mask) != 0
+    pixels, valid = arrays.asanyarray(image), None if mask is None else _inside(arrays.asarray(mask))
     if np.isnan(pixels.shape).any():
         raise InputError("the array's shape is unknown: call its compute_chunk_sizes() first")
     if np.ma.isMaskedArray(getattr(pixels, "_meta", pixels)):

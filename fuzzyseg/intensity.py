@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from fuzzyseg.errors import InputError
+
 Range = tuple[float, float]
 
 _USUAL_PEAKS = (255, 1023, 4095, 16383, 65535)
@@ -18,6 +20,16 @@ def range_holding(dtype: np.dtype, lowest: float, highest: float) -> Range:
         if lowest >= 0 and highest <= peak:
             return 0.0, float(peak)
     return float(lowest), float(highest)
+
+
+def check_same_scale(dtype: np.dtype, extremes: Range, others: Range, whose: str) -> None:
+    """Refuse floats on 0..1 beside floats in grey levels, which their sample type does not tell apart."""
+    narrow, wide = sorted([extremes, others], key=lambda limits: limits[1])
+    if dtype.kind == "f" and 0 <= narrow[0] < narrow[1] - 0.1 and narrow[1] <= 1 and wide[1] > 32:
+        raise InputError(
+            f"an image is on {extremes[0]:g}..{extremes[1]:g}, but {whose} on {others[0]:g}..{others[1]:g}: "
+            "bring them to one scale, or fit each kind on its own"
+        )
 
 
 def nominal_range(pixels: np.ndarray, valid: np.ndarray | None = None) -> Range:

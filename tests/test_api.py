@@ -1,5 +1,6 @@
 import doctest
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,8 @@ def test_docstring_example():
         ({"value_range": (5, 5)}, "the lower first"),
         ({"spacing": (1, 0)}, "positive"),
         ({"channel_axis": 2}, "has 2 axes"),
+        ({"spacing": 1.0}, "2 positive numbers"),
+        ({"threads": -1}, "1 or more"),
         ({"device": "tpu"}, "cpu or cuda"),
     ],
 )
@@ -88,6 +91,28 @@ def test_centres_come_back_in_the_images_own_colours(space):
     colours = np.array([[20, 30, 40], [200, 30, 60], [40, 190, 120], [230, 220, 90]])
     result = segment(noisy(colours[TRUTH], 3), 4, method="fcm", channel_axis=-1, color_space=space)
     np.testing.assert_allclose(result.centers, colours, atol=1)
+
+
+@pytest.mark.parametrize("name", ["adaptive", "gf-kflicm"])
+def test_result_can_be_pickled(name):
+    result = segment(IMAGE, 4, method=name, value_range=np.array([0, 255]))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).memberships, result.memberships)
+
+
+def test_nan_in_a_mask_is_outside():
+    np.testing.assert_array_equal(segment(IMAGE, 3, mask=np.where(TRUTH, -1, np.nan)).labels > 0, TRUTH > 0)
+
+
+def test_floats_on_two_scales_share_no_model():
+    with pytest.raises(InputError, match="one scale"):
+        segment(IMAGE / 255, model=fuzzyseg.fit([IMAGE / 1], 4))
+    with pytest.raises(InputError, match="one scale"):
+        fuzzyseg.fit([IMAGE / 255, IMAGE / 1], 4)
+
+
+def test_pooling_needs_a_mask_for_each_image():
+    with pytest.raises(UsageError, match="one entry for each image"):
+        fuzzyseg.fit([IMAGE, IMAGE], 4, masks=[TRUTH])
 
 
 def test_the_most_classes():

@@ -68,7 +68,7 @@ def _copy_flags(flags: Planes | None, z: int, y: int, target: Planes) -> None:
 @row_kernel
 def _load(row: int, layout: Layout, source: tuple, scaling: tuple, planes: Planes, flags: Planes) -> None:
     pixels, valid, counted = source
-    offset, gain, is_float32 = scaling
+    offset, gain, (floor, ceiling), is_float32 = scaling
     z, y = row // layout.height, row % layout.height
     is_valid = flags[0, row_of(layout, row)]
     _copy_flags(valid, z, y, is_valid)
@@ -78,7 +78,7 @@ def _load(row: int, layout: Layout, source: tuple, scaling: tuple, planes: Plane
         for x in across(layout.width):
             value = np.float64(samples[x])
             value = ((restored(value) if is_float32 else value) - offset) * gain
-            target[x] = min(max(value, -LARGEST_VALUE), LARGEST_VALUE) if is_valid[x] else 0.0
+            target[x] = min(max(value, floor), ceiling) if is_valid[x] else 0.0
 
 
 @row_kernel
@@ -169,13 +169,29 @@ class Grid:
         grid.count, grid.is_masked = float(weights.sum()), False
         return grid, planes
 
-    def load(self, pixels: Any, valid: Any, counted: Any, offset: float = 0.0, gain: float = 1.0) -> Planes:
-        """Planes of (pixels - offset) * gain. The boolean `valid` and `counted` become the grid's; None is all."""
+    def load(
+        self,
+        pixels: Any,
+        valid: Any,
+        counted: Any,
+        offset: float = 0.0,
+        gain: float = 1.0,
+        limits: tuple[float, float] | None = None,
+    ) -> Planes:
+        """Planes of (pixels - offset) * gain, clipped to `limits`.
+
+        The boolean `valid` and `counted` become the grid's; None is every pixel.
+        """
         planes, flags = self.planes(pixels.shape[0]), self.planes(2, np.uint8)
         source = [None if array is None else self.device.upload(array) for array in (pixels, valid, counted)]
         if counted is None:
             source[2] = source[1]
-        scaling = (offset, gain, 1 if pixels.dtype == np.float32 else None)
+        scaling = (
+            offset,
+            gain,
+            limits or (-LARGEST_VALUE, LARGEST_VALUE),
+            1 if pixels.dtype == np.float32 else None,
+        )
         self.run_rows(_load, tuple(source), scaling, planes, flags)
         self.valid, self.counted, self.is_masked = flags[0], flags[1], valid is not None
         self.count = float(math.prod(self.shape)) if source[2] is None else self.run(_count, flags, sums=1)[0]

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import TypeVar
 
+from fuzzyseg.errors import UsageError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -27,8 +29,10 @@ def thread_count() -> int:
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
     """Let kernels called from this thread use `count` threads. None changes nothing."""
+    if count is not None and (count < 1 or count % 1):
+        raise UsageError(f"threads must be a whole number, 1 or more, not {count!r}")
     before = getattr(_local, "count", None)
-    _local.count = count or before
+    _local.count = int(count) if count else before
     try:
         yield
     finally:

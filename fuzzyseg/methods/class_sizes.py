@@ -116,7 +116,9 @@ METHODS = [
         "csifcm",
         SizeInsensitive,
         "Cluster-size-insensitive fuzzy c-means",
-        "Classes of very unequal size in a clean image. It ignores where pixels are.",
+        "Classes of very unequal size in a clean image. It ignores where pixels are. "
+        "When one class has nearly every pixel, Noordam's weights can draw both centres to the other: use the "
+        "variant `sums` then.",
         "Noordam, van den Broek and Buydens 2002, Chemometrics and Intelligent Laboratory Systems 64(1):65-78",
         reading="The variant `sums` is rebuilt from a description, and is probably Liu, Hou and Liu 2015.",
         parameters=(

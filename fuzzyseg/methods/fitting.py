@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from fuzzyseg.core.devices import HOST, Device, find_device, on_host
 from fuzzyseg.errors import InputError, UsageError
+from fuzzyseg.intensity import Range, check_same_scale
 from fuzzyseg.methods.color import colors_to_features, effective_space
 from fuzzyseg.methods.frame import Blocks, Box, Frame, all_of
 from fuzzyseg.methods.labelling import check_kind, scene_for, solver_for
@@ -39,7 +39,7 @@ def fit_whole(frame: Frame, options: Options, dtype: np.dtype) -> tuple[Model, S
             frame if isinstance(frame.pixels, np.ndarray) else Frame(on_host(frame.pixels), valid).checked()
         )
         limits = extremes(sample)
-    plan = _plan(sample, Scale.measure(sample, limits, dtype, options.value_range), dtype, options)
+    plan = _plan(sample, _scale(sample, limits, dtype, options), dtype, options)
     return _carry_out(plan, frame, options, find_device(options.device))
 
 
@@ -55,7 +55,8 @@ def model_for_blocks(blocks: Blocks, options: Options) -> Model:
     if options.model is None:
         return fit_blocks(blocks, options)
     sample = blocks.read((slice(0, 1),) * 3)
-    if sample.pixels.dtype.name != options.model.sample_type:  # then the range of its values decides
+    dtype = sample.pixels.dtype
+    if dtype.kind == "f" or dtype.name != options.model.sample_type:  # then the range of its values decides
         sample = _survey(blocks, tile_shape(blocks.shape)).mosaic(0)
     check_kind(options.model, sample)
     return options.model
@@ -73,13 +74,17 @@ def fit_pooled(frames: Iterable[Frame | Blocks], options: Options) -> Model:
         tile = tile or tile_shape(frame.shape)
         return _survey(frame, tile, number)
 
-    return fit_survey(functools.reduce(operator.add, map(survey, frames, itertools.count())), options)
+    def joined(pool: Survey, survey: Survey) -> Survey:
+        check_same_scale(survey.dtype, survey.extremes, pool.extremes, "the images before it are")
+        return pool + survey
+
+    return fit_survey(functools.reduce(joined, map(survey, frames, itertools.count())), options)
 
 
 def fit_survey(survey: Survey, options: Options, blocks: Blocks | None = None) -> Model:
     """A method that needs only a histogram takes that of all `blocks`, if they are given."""
     sample = survey.mosaic(_PROBE_REACH)
-    scale = Scale.measure(sample, survey.extremes, survey.dtype, options.value_range)
+    scale = _scale(sample, survey.extremes, survey.dtype, options)
     plan = _plan(sample, scale, survey.dtype, options)
     sample = sample if plan.reach <= _PROBE_REACH else survey.mosaic(plan.reach)
     model, solver = _carry_out(plan, sample, options, HOST, blocks)
@@ -103,6 +108,10 @@ def _survey_block(tile: tuple[int, ...], number: int, frame: Frame, box: Box) ->
 def _tally_block(plan: Model, frame: Frame, box: Box) -> np.ndarray | None:
     scene = scene_for(plan, frame.checked().counting_only(box), HOST)
     return plan.chosen_method.solver(scene, plan.settings).tally()
+
+
+def _scale(sample: Frame, limits: Range, dtype: np.dtype, options: Options) -> Scale:
+    return Scale.measure(sample, limits, dtype, options.value_range, options.chosen_method.handles_outliers)
 
 
 def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Model:

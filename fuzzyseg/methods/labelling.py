@@ -10,9 +10,10 @@ from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.devices import HOST, Device
 from fuzzyseg.core.lanes import At, Planes, Slots, where
 from fuzzyseg.errors import InputError
-from fuzzyseg.intensity import nominal_range
+from fuzzyseg.intensity import check_same_scale, nominal_range
 from fuzzyseg.methods.frame import Box, Frame
 from fuzzyseg.methods.model import Model
+from fuzzyseg.methods.scale import extremes
 from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.solver import Solver
 
@@ -28,7 +29,11 @@ def check_kind(model: Model, frame: Frame) -> None:
     channels, dtype = frame.pixels.shape[0], frame.pixels.dtype
     if channels != model.channels:
         raise InputError(f"the image has {channels} channels, but the model was fitted on {model.channels}")
-    if dtype.name != model.sample_type and isinstance(frame.pixels, np.ndarray):
+    if not isinstance(frame.pixels, np.ndarray):
+        return
+    if dtype.kind == "f" and dtype.name == model.sample_type:
+        check_same_scale(dtype, extremes(frame.checked()), model.scale.extremes, "the model's was")
+    elif dtype.name != model.sample_type:
         (low, high), (model_low, model_high) = nominal_range(frame.pixels, frame.valid), model.scale.nominal
         if not 0.25 < (high - low) / ((model_high - model_low) or 1) < 4:
             raise InputError(

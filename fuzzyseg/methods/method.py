@@ -85,6 +85,8 @@ class Method:
     color_space: str | None = None
     """The space that it is defined in, for a colour image."""
     takes_fuzziness: bool = True
+    handles_outliers: bool = False
+    """If not, hot pixels are clipped before it sees them."""
     fits_on_sample: bool = False
     """A large image is fitted from a sample or a histogram and labelled in blocks, even when it fits in memory."""
     fits_field: bool = False

@@ -9,9 +9,11 @@ import numpy as np
 from fuzzyseg.core.grid import restored, spread_out
 from fuzzyseg.intensity import Range, range_holding
 from fuzzyseg.methods.frame import Frame
+from fuzzyseg.methods.outliers import spread_with_objects
 
 SPREAD = 255.0
 _TAIL = 0.001  # of the pixels at each end, left out of the spread
+_HOT_PIXELS = 24  # left out instead, for a method that cannot bear them; about as many in a full sample
 _SAMPLE = 1 << 14
 
 
@@ -19,6 +21,13 @@ def extremes(frame: Frame) -> Range:
     """The lowest and highest valid samples; infinities if there are none."""
     pixels = frame.pixels if frame.valid is None else frame.pixels[:, frame.valid]
     return (float(pixels.min()), float(pixels.max())) if pixels.size else (np.inf, -np.inf)
+
+
+def _sorted_sample(frame: Frame) -> np.ndarray:
+    share = 1 if frame.valid is None else max(1, int(np.count_nonzero(frame.valid))) / frame.size
+    places = np.unravel_index(spread_out(frame.size, int(_SAMPLE / share)), frame.shape)
+    values = frame.pixels[:, *places]
+    return np.sort((values if frame.valid is None else values[:, frame.valid[places]]).astype(float), None)
 
 
 @dataclass(frozen=True)
@@ -29,27 +38,34 @@ class Scale:
     gain: float
     nominal: Range
     extremes: Range
-    median: float = 0.0
+    median: float
+    has_hot_pixels: bool
+    """If so, values more than one spread outside the spread are clipped."""
 
     @classmethod
-    def measure(cls, sample: Frame, limits: Range, dtype: np.dtype, value_range: Range | None) -> Scale:
+    def measure(
+        cls, sample: Frame, limits: Range, dtype: np.dtype, value_range: Range | None, handles_outliers: bool
+    ) -> Scale:
         """For an image of `dtype` whose valid samples span `limits`."""
-        limits = limits if limits[0] <= limits[1] else (0.0, 0.0)
-        share = 1 if sample.valid is None else max(1, int(np.count_nonzero(sample.valid))) / sample.size
-        places = np.unravel_index(spread_out(sample.size, int(_SAMPLE / share)), sample.shape)
-        values = sample.pixels[:, *places]
-        values = np.sort(
-            (values if sample.valid is None else values[:, sample.valid[places]]).astype(float), None
-        )
-        tail = int(_TAIL * len(values))
+
+        def exact(*values: float) -> list[float]:
+            return (restored(np.array(values)) if dtype == np.float32 else np.array(values)).tolist()
+
+        limits, values = limits if limits[0] <= limits[1] else (0.0, 0.0), _sorted_sample(sample)
+        tail = int(_TAIL * len(values)) if handles_outliers else min(_HOT_PIXELS, len(values) // 100)
         ranked = values[[tail, len(values) // 2, -1 - tail]] if len(values) else (limits[0], *limits)
-        ends = np.array([*limits, *ranked])
-        lowest, highest, low, median, high = map(float, restored(ends) if dtype == np.float32 else ends)
+        lowest, highest, low, median, high = exact(*limits, *ranked)
+        has_hot_pixels = False
         if low == high:
             low, high = lowest, highest
-        nominal = value_range or range_holding(dtype, lowest, highest)
+        elif not handles_outliers:
+            spread, has_hot_pixels = spread_with_objects(sample, (low, high), limits)
+            low, high = exact(*spread)
+        nominal = range_holding(dtype, lowest, highest) if value_range is None else value_range
         gain = SPREAD / (high - low) if high > low else 1.0
-        return cls(low, gain, (float(nominal[0]), float(nominal[1])), (lowest, highest), median)
+        return cls(
+            low, gain, (float(nominal[0]), float(nominal[1])), (lowest, highest), median, has_hot_pixels
+        )
 
     def to_working(self, values: np.ndarray) -> np.ndarray:
         return (values - self.offset) * self.gain

@@ -10,7 +10,7 @@ from fuzzyseg.core.grid import Grid
 from fuzzyseg.core.lanes import Planes
 from fuzzyseg.methods.color import to_features
 from fuzzyseg.methods.frame import Frame
-from fuzzyseg.methods.scale import Scale
+from fuzzyseg.methods.scale import SPREAD, Scale
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Scene:
         device: Device = HOST,
     ) -> Scene:
         grid = Grid(frame.shape, reach, device)
-        source = grid.load(frame.pixels, frame.valid, frame.counted, scale.offset, scale.gain)
+        limits = (-SPREAD, 2 * SPREAD) if scale.has_hot_pixels else None
+        source = grid.load(frame.pixels, frame.valid, frame.counted, scale.offset, scale.gain, limits)
         if flatten:
             from fuzzyseg.methods.flatten import flattened
 

@@ -29,7 +29,7 @@ CASES = {
 
 
 def example(shape, channels, masked):
-    rng = np.random.default_rng(5)
+    rng = np.random.default_rng(6)  # no filtered value is within float32 rounding of half a grey level
     levels = COLOURS if channels == 3 else COLOURS.mean(1, keepdims=True)
     image = np.moveaxis(levels[quadrants(shape)], -1, 0) + rng.normal(0, 12, (channels, *shape))
     valid = np.ones(shape, bool)

@@ -70,13 +70,22 @@ def test_masked_values_have_no_effect(name):
 
 def test_keeps_its_classes_beside_hot_pixels(name):
     image = IMAGE.repeat(2, 0).repeat(2, 1).astype(np.uint16) * 4
-    image[[5, 40, 70], [9, 100, 30]] = 16000
+    image[[5, 40, 70, 70, 90], [9, 100, 30, 31, 60]] = 65535
     assert (
         accuracy(
             fuzzyseg.segment(image, 4, method=name, value_range=(0, 1023)), TRUTH.repeat(2, 0).repeat(2, 1)
         )
         > 0.9
     )
+
+
+def test_finds_a_small_object_far_outside_the_spread(name):
+    if name in ("aco-watershed", "sffcm"):
+        pytest.skip("its regions are blurred across the object's edge")
+    image = np.random.default_rng(0).normal(200, 5, (500, 500))
+    image[300:314, 100:114] += 1500
+    labels = fuzzyseg.segment(image, 2, method=name, max_iter=20).labels
+    assert np.count_nonzero((labels == 2) != (image > 1000)) < 80
 
 
 @pytest.mark.parametrize(
