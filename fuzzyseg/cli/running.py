@@ -25,6 +25,8 @@ class Runner:
     def __init__(self, flags: Flags, console: Console) -> None:
         self.threads, self.cluster = flags["threads"], None
         address, limit = flags["scheduler"], flags["max_memory"]
+        if limit:  # the default leaves room enough
+            memory.use_one_heap()
         if address is not None:
             if not find_spec("distributed"):
                 raise UsageError(f"--scheduler needs Dask; {INSTALL_CLUSTER}")

@@ -26,6 +26,9 @@ LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 5
 _LEAST_WORKER_MEMORY = 1 << 30
+# Ctrl-C reaches every process of the terminal. This one then closes the workers, without their tracebacks.
+_IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+_KILLED = "several workers died while working on it; give them more memory, or lower --max-memory"
 _CONNECTION_ERRORS = (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError)
 
 
@@ -68,9 +71,6 @@ class Cluster:
             raise FuzzysegError(
                 "the connection to the scheduler was lost; run again, with --skip-existing for a batch"
             ) from error
-
-
-_KILLED = "several workers died while working on it; give them more memory, or lower --max-memory"
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,7 @@ def _start_local(stack: ExitStack, threads: int, max_memory: int) -> tuple[distr
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
         memory_limit=0,  # the tasks keep to their own limit
+        preload=[_IGNORE_INTERRUPT],
         silence_logs=logging.CRITICAL + 1,
     )
     return stack.enter_context(local), for_workers // most_workers

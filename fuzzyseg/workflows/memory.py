@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +18,7 @@ PROGRAM = 256 << 20
 #: The lowest limit that can be kept. Below it images still get half, so that small limits choose chunks.
 LEAST_LIMIT = 2 * PROGRAM
 _LEAST_FOR_CHUNKS = 64 << 20
+_M_ARENA_MAX = -8
 
 #: Takes a number of bytes, or a function that gives it for a number of threads.
 Claim = Callable[[int | Callable[[int], int]], None]
@@ -59,6 +61,14 @@ def _cgroup_limits(
             for file in (mount / level / "memory.max", mount / "memory" / level / "memory.limit_in_bytes"):
                 with suppress(OSError, ValueError):  # absent, or "max"
                     yield int(file.read_text())
+
+
+def use_one_heap() -> None:
+    """glibc gives each thread a heap and keeps what is freed there, so the peak would grow with -j."""
+    import ctypes
+
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
+        library.mallopt(_M_ARENA_MAX, 1)
 
 
 def describe_size(size: float) -> str:

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 
 import fuzzyseg
 from fuzzyseg.methods import lazy
@@ -69,3 +72,11 @@ def test_an_unknown_shape_is_refused():
     array = da.ones((50, 50))
     with pytest.raises(fuzzyseg.InputError, match="compute_chunk_sizes"):
         fuzzyseg.segment(array[array[:, 0] > 0], 3)
+
+
+def test_the_documented_example():
+    page = (Path(__file__).parents[2] / "docs" / "large-images.md").read_text(encoding="utf-8")
+    image = winding(PLANE)[0]
+    zarr.create_array("ct.zarr", data=image, chunks=(400, 500))
+    exec(page.rpartition("```python")[2].partition("```")[0], {})
+    np.testing.assert_array_equal(zarr.open("labels.zarr")[:], fuzzyseg.segment(image, 4).labels)
