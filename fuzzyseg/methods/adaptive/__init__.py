@@ -16,6 +16,7 @@ METHODS = [
         parameters=(Parameter("prior", None, "how strongly neighbours agree; 0 is not at all", highest=20),),
         window=None,
         takes_fuzziness=False,
+        handles_outliers=True,
         reach=2,
         halo=19,
         plane_count=(5, 2),
