@@ -64,7 +64,7 @@ def _lay_out(args: tuple, words: list[int]) -> tuple:
             )
             signature += (argument.dtype.char, argument.ndim)
         elif type(argument) is int or type(argument) is np.int64:
-            words.append(argument)
+            words.append(int(argument))
             signature.append("int")
         elif isinstance(argument, tuple):
             signature.append(_lay_out(argument, words))
