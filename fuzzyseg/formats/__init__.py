@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fuzzyseg.formats.label_maps import open_labels, open_mask, read_labels, read_mask, read_memberships
     from fuzzyseg.formats.reading import default_copy_suffix, default_label_suffix, open_image, read_image
     from fuzzyseg.formats.stored import StoredImage
-    from fuzzyseg.formats.writing import ChunkWriter, create_output, write
+    from fuzzyseg.formats.writing import ChunkWriter, check_writable, create_output, write
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -30,6 +30,7 @@ __all__ = [
     "atomic",
     "check_chunked_output",
     "check_output",
+    "check_writable",
     "create_output",
     "default_copy_suffix",
     "default_label_suffix",

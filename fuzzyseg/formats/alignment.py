@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -14,17 +15,22 @@ from fuzzyseg.formats.stored import StoredImage
 
 Like = Image | StoredImage
 
+_SAME_PLACE = 0.3  # pixels; headers round their numbers
 
-def lined_up(raster: Raster, like: Like, *, classes: bool = False) -> Raster:
+
+def lined_up(raster: Raster, like: Like, *, classes: bool = False, per_slice: bool = False) -> Raster:
     """`raster` with its axes named and flipped to match `like`. It may have one frame for all of `like`'s.
 
-    With `classes`, the one axis that `like` lacks becomes the channel axis.
+    With `classes`, the one axis that `like` lacks becomes the channel axis. With `per_slice`, one picture
+    may serve every slice.
     """
     reoriented = _by_affine(raster, like)
     if reoriented is not None and not classes:
         return reoriented
     options = _class_readings(reoriented or raster, like) if classes else _readings(raster, like)
     fitting = [option for option in options if _fits(option, like)]
+    if not fitting and per_slice and _is_one_slice(raster, like):
+        return raster
     if not fitting:
         raise InputError(
             f"its shape is {describe_shape(raster.sizes)} but the image's is {describe_shape(like.shape)}; "
@@ -35,7 +41,34 @@ def lined_up(raster: Raster, like: Like, *, classes: bool = False) -> Raster:
             f"an array of shape {raster.shape} fits the image both as ZYX and as NIfTI's XYZ; "
             "save both files as NIfTI"
         )
+    if reoriented is None:
+        _require_same_place(raster, like)
     return fitting[0]
+
+
+def _is_one_slice(raster: Raster, like: Like) -> bool:
+    may_be_transposed = raster.geometry.axes_guessed and like.kind == "nifti"
+    return raster.sizes[0] == 1 and raster.sizes[2:] == (1, *like.shape[3:]) and not may_be_transposed
+
+
+def _require_same_place(raster: Raster, like: Like) -> None:
+    corners = np.array([(*corner, 1) for corner in product(*((0, n - 1) for n in like.shape[:1:-1]))]).T
+    for name in ("affine", "map_affine"):
+        own, theirs = getattr(raster.geometry, name), getattr(like.geometry, name)
+        if _is_placed(own) and _is_placed(theirs):
+            distance = abs(np.linalg.solve(theirs, own) @ corners - corners).max()
+            if distance > _SAME_PLACE:
+                raise InputError(
+                    f"its {'affine' if name == 'affine' else 'georeferencing'} puts it up to {distance:.3g} pixels "
+                    "away from the image; resample it onto the image's grid, or copy the image's geometry to it"
+                )
+
+
+def _is_placed(affine: np.ndarray | None) -> bool:
+    """An affine that only scales is what programs write when they know no position."""
+    if affine is None or not np.isfinite(affine).all() or np.linalg.det(affine) == 0:
+        return False
+    return not np.array_equal(affine, np.diag(affine.diagonal()))
 
 
 def _fits(raster: Raster, like: Like) -> bool:
@@ -112,7 +145,9 @@ def _by_affine(raster: Raster, like: Like) -> Raster | None:
         return None
     backwards = turn.sum(axis=1) < 0
     corner = np.where(backwards, np.array(like.shape[:1:-1]) - 1, 0)
-    if not np.allclose(mapping[:, :3], turn, atol=1e-3) or not np.allclose(mapping[:, 3], corner, atol=0.1):
+    if not np.allclose(mapping[:, :3], turn, atol=1e-3) or not np.allclose(
+        mapping[:, 3], corner, atol=_SAME_PLACE
+    ):
         return None
     names = str.maketrans("XYZ", "".join("XYZ"[i] for i in abs(turn).argmax(axis=0)))
     flips = "".join(axis for axis, flip in zip("XYZ", backwards, strict=True) if flip)

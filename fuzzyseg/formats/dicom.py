@@ -103,6 +103,8 @@ def _series(folder: Path) -> dict[Source, pydicom.Dataset]:
     for path in sorted(folder.iterdir()):
         if path not in headers and _is_stub_of_slice(path):
             raise InputError(f"{path.name}: {truncated('it ends before the DICOM header')}")
+    # A copy of a file is the same slice, not a second time point.
+    headers = dict({_identity(header) or file: (file, header) for file, header in headers.items()}.values())
     if not headers:
         raise InputError("a folder that is neither a DICOM series nor a Zarr store; name an image file")
     count = len({header.get("SeriesInstanceUID") for header in headers.values()})
@@ -111,6 +113,12 @@ def _series(folder: Path) -> dict[Source, pydicom.Dataset]:
     if len({tuple(map(header.get, _LAYOUT)) for header in headers.values()}) > 1:
         raise InputError("the DICOM slices differ in size or sample type; remove those that do not belong")
     return headers
+
+
+def _identity(header: pydicom.Dataset) -> str | None:
+    """Not the UID alone: some anonymisers give every slice the same."""
+    tags = ("SOPInstanceUID", "InstanceNumber", "TemporalPositionIdentifier", *_SLICE_TAGS)
+    return str([header.get(tag) for tag in tags]) if header.get("SOPInstanceUID") else None
 
 
 def _is_stub_of_slice(path: Path) -> bool:

@@ -57,6 +57,7 @@ def arrange(frames: list[Frame]) -> tuple[list[list[Frame]], Spacing | None, Geo
     )
     gap = abs(float(thickness or 1))
     in_plane = first.get("PixelMeasures", "PixelSpacing") or first.header.get("ImagerPixelSpacing")
+    in_plane = in_plane or first.header.get("NominalScannedPixelSpacing")
     between_rows, between_columns = map(float, in_plane or (1, 1))
     is_cine = "FrameTime" in first.header or "FrameTimeVector" in first.header
     grid, affine = [[frame] for frame in frames] if is_cine else [frames], None
@@ -80,7 +81,12 @@ def arrange(frames: list[Frame]) -> tuple[list[list[Frame]], Spacing | None, Geo
         affine = _LPS_TO_RAS @ affine
     spacing = checked_spacing(round(gap, 6), between_rows, between_columns) if in_plane else None
     milliseconds = first.header.get("FrameTime")
-    return grid, spacing, Geometry(affine=affine, frame_interval=milliseconds and float(milliseconds) / 1000)
+    geometry = Geometry(
+        affine=affine,
+        z_step_unknown=affine is None and not thickness,
+        frame_interval=milliseconds and float(milliseconds) / 1000,
+    )
+    return grid, spacing, geometry
 
 
 def _orientation(frames: list[Frame]) -> np.ndarray:

@@ -54,7 +54,12 @@ def writing(name: Path | str) -> Iterator[None]:
 
 
 def cannot_write(name: Path | str, error: OSError) -> InputError:
-    cause = "its folder is a file" if error.errno == errno.EEXIST else (error.strerror or str(error)).lower()
+    # NumPy reports a short write without its cause.
+    cause = (
+        "its folder is a file"
+        if error.errno == errno.EEXIST
+        else (error.strerror or "the disk or quota is full").lower()
+    )
     remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, None) else "choose another path"
     return InputError(f"cannot write {name}: {cause}; {remedy}")
 

@@ -19,8 +19,10 @@ class Geometry:
     axes_guessed: bool = False  # the file does not say which axis is which
     affine: np.ndarray | None = None  # voxel (x, y, z) to RAS+ space
     nifti_fields: dict[str, Any] = field(default_factory=dict)
+    map_affine: np.ndarray | None = None  # the same for a GeoTIFF, to map coordinates
     geotiff_tags: tuple[tuple[Any, ...], ...] = ()
     resolution: tuple[float, float, int] | None = None  # pixels per unit along x and y, and TIFF's unit code
+    z_step_unknown: bool = False  # the spacing holds a stand-in for it
     frame_interval: float | None = None  # seconds
     is_ome: bool = False
     ome_zarr_axes: dict[str, dict[str, Any]] = field(default_factory=dict)  # unit, scale and translation

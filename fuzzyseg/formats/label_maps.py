@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -41,16 +42,16 @@ def open_labels(path: Path, *, like: Like | None = None) -> StoredImage:
         return _as_labels(chunked(_open(path, like)))
 
 
-def read_mask(source: Source, like: Like) -> np.ndarray:
-    """Where a mask is not zero, black, transparent or nodata: (T or 1, Z, Y, X)."""
+def read_mask(source: Source, like: Like, per_slice: bool = False) -> np.ndarray:
+    """Where a mask is not zero, black, transparent or nodata: (T or 1, Z, Y, X); `per_slice`, Z may be 1."""
     with reading():
-        return StoredImage.of(_open(source, like).loaded(), _inside).whole().pixels[:, 0]
+        return _as_mask(_open(source, like, per_slice).loaded()).whole().pixels[:, 0]
 
 
-def open_mask(path: Path, like: Like) -> StoredImage:
+def open_mask(path: Path, like: Like, per_slice: bool = False) -> StoredImage:
     """`read_mask` in chunks: one channel of booleans."""
     with reading():
-        return StoredImage.of(chunked(_open(path, like)), _inside)
+        return _as_mask(chunked(_open(path, like, per_slice)))
 
 
 def read_memberships(source: Source, like: Like) -> np.ndarray:
@@ -62,10 +63,10 @@ def read_memberships(source: Source, like: Like) -> np.ndarray:
         return StoredImage.of(raster, _memberships).whole().pixels
 
 
-def _open(source: Source, like: Like | None) -> Raster:
+def _open(source: Source, like: Like | None, per_slice: bool = False) -> Raster:
     # A footprint, like nodata 0, marks the unsegmented pixels, and 0 is an ordinary label.
     raster = replace(open_raster(source), footprint=None)
-    return raster if like is None else lined_up(raster, like)
+    return raster if like is None else lined_up(raster, like, per_slice=per_slice)
 
 
 def _values(raster: Raster, block: np.ndarray) -> Block:
@@ -75,7 +76,7 @@ def _values(raster: Raster, block: np.ndarray) -> Block:
         values = values.max(axis=1, keepdims=True) > 127
     if values.dtype == bool:
         values = values.astype(np.uint8)
-    if raster.palette is not None and raster.kind != "tiff" and _is_reordered(raster.palette[:, :3]):
+    if raster.palette is not None and _is_reordered(raster.palette[:, :3]):
         values = raster.palette[:, :3].max(axis=1)[values]
     valid: Any = None
     if raster.nodata:
@@ -92,8 +93,10 @@ def _values(raster: Raster, block: np.ndarray) -> Block:
 def _is_reordered(palette: np.ndarray) -> bool:
     """Whether a palette is one that an optimiser makes of a grey or two-tone picture, with black not first.
 
-    In TIFF the same palette is ImageJ's inverted look-up table over ordinary labels.
+    The whole grey scale backwards is not: that is ImageJ's inverted look-up table over ordinary labels.
     """
+    if np.array_equal(palette[:, 0], np.arange(256)[::-1]):
+        return False
     return bool(palette[0].any() and (is_grey(palette) or not palette[1:].any()))
 
 
@@ -108,6 +111,45 @@ def _inside(raster: Raster, block: np.ndarray) -> Block:
         if also is not None:
             inside &= also[:, None] != 0
     return inside, None
+
+
+def _painted(raster: Raster, block: np.ndarray) -> Block:
+    return np.expand_dims(alpha_of(raster, block) != 0, 1), None
+
+
+def _painted_labels(raster: Raster, block: np.ndarray) -> Block:
+    return _painted(raster, block)[0].view(np.uint8), None
+
+
+def _anywhere(raster: Raster, test: Callable[[np.ndarray], Any]) -> bool:
+    return any(np.any(test(raster.read(times, region))) for times, region in scan(raster))
+
+
+def _is_black_on_clear(raster: Raster) -> bool:
+    """Whether it is a layer painted in black, so that only its transparency says anything."""
+    has_alpha = raster.alpha is not None or (raster.palette is not None and raster.palette.shape[1] == 4)
+    return (
+        has_alpha
+        and not _anywhere(raster, lambda block: _inside(raster, block)[0])
+        and _anywhere(raster, lambda block: alpha_of(raster, block) == 0)
+    )
+
+
+def _as_mask(raster: Raster) -> StoredImage:
+    if _is_black_on_clear(raster):
+        return StoredImage.of(raster, _painted)
+    if raster.colour == "rgb" and raster.sizes[1] >= 3:
+        first = raster.read(slice(0, 1), (slice(0, 1),) * 3)
+        if (
+            not _anywhere(raster, lambda block: ~_inside(raster, block)[0])
+            and _anywhere(raster, lambda block: block != first)
+            and _anywhere(raster, lambda block: not is_grey(block))
+        ):
+            raise InputError(
+                "it has several colours and no black, so its outside is unknown; "
+                "save it in black and white (in matplotlib, with cmap='gray')"
+            )
+    return StoredImage.of(raster, _inside)
 
 
 def _codes(raster: Raster, block: np.ndarray) -> Block:
@@ -150,6 +192,8 @@ def _as_labels(raster: Raster) -> StoredImage:
         raise InputError(
             f"{channels} channels of {raster.dtype} are not a label map; save one channel of whole numbers"
         )
+    if _is_black_on_clear(raster):
+        return StoredImage.of(raster, _painted_labels)
     if raster.lossy:
         _require_two_tones(raster)
     if raster.lossy or (channels == 1 and raster.dtype.kind != "f" and raster.rescale is None):

@@ -25,6 +25,7 @@ class Output:
     is_colour: bool = False
     has_alpha: bool = False
     nodata: float | None = None
+    footprint: np.ndarray | None = None  # (T, Z, Y, X) where there is data, if no value is free to say so
 
     @property
     def is_label_map(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +13,7 @@ import PIL.ImageFile
 from PIL.ExifTags import Base
 
 from fuzzyseg.errors import InputError
+from fuzzyseg.formats import units
 from fuzzyseg.formats.image import Geometry
 from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of
 from fuzzyseg.formats.output import Output, label_palette
@@ -26,10 +27,11 @@ _SAVE_OPTIONS: dict[str, dict] = {
     "jpeg": {"quality": 95, "subsampling": 0},
     "webp": {"lossless": True, "exact": True},
 }
+_PER_INCH, _HIGHEST_DPI = 2, {"jpeg": 65535, "png": 5e7, "bmp": 5e7}
 _LONGEST_SIDES = {"jpeg": 65500, "webp": 16383}
 
 
-def open_raster(source: Source, geometry: Geometry | None = None) -> Raster:
+def open_raster(source: Source) -> Raster:
     with open_binary(source) as file:
         head = file.read(HEAD_LENGTH)
         kind = str(kind_of(head))
@@ -39,7 +41,7 @@ def open_raster(source: Source, geometry: Geometry | None = None) -> Raster:
         is_indexed = picture.mode == "P" and frames == 1
         mode = "P" if is_indexed else _mode(picture, frames)
         channels = PIL.Image.getmodebands(mode)
-        return Raster(
+        raster = Raster(
             kind,
             _Frames(source, kind, mode, frames),
             (frames,) * (frames > 1) + (picture.height, picture.width) + (channels,) * (channels > 1),
@@ -49,11 +51,25 @@ def open_raster(source: Source, geometry: Geometry | None = None) -> Raster:
             palette=_palette(picture) if is_indexed else None,
             alpha=channels - 1 if mode.endswith("A") else None,
             lossy=kind == "jpeg" or (kind == "webp" and b"VP8 " in head),
-            geometry=geometry or Geometry(),
-        ).upright(orientation(picture.info.get("exif", b"")))
+        )
+        return as_displayed(raster, picture)
 
 
-def orientation(exif: bytes) -> int:
+def as_displayed(raster: Raster, picture: PIL.Image.Image) -> Raster:
+    """With the picture's resolution and orientation."""
+    dpi = picture.info.get("dpi")
+    # Without a JFIF unit, Pillow gives the arbitrary figure that a camera puts in EXIF.
+    if dpi and (raster.kind != "jpeg" or picture.info.get("jfif_unit")):
+        # PNG and BMP store whole pixels per metre, in which 300 dpi is 299.9994.
+        x, y = (round(value) if abs(value - round(value)) < 0.02 else value for value in dpi)
+        resolution = x, y, _PER_INCH
+        if min(x, y) > 0:
+            geometry = Geometry(resolution=resolution)
+            raster = replace(raster, spacing=units.print_spacing(resolution), unit="mm", geometry=geometry)
+    return raster.upright(_orientation(picture.info.get("exif", b"")))
+
+
+def _orientation(exif: bytes) -> int:
     tags = PIL.Image.Exif()
     try:
         tags.load(exif)
@@ -124,7 +140,10 @@ def save(file: BinaryIO, array: np.ndarray, output: Output, **options: object) -
     picture = PIL.Image.fromarray(np.ascontiguousarray(array))
     if output.content == "labels" and array.dtype == np.uint8:
         picture.putpalette(label_palette())
+    dpi = units.dots_per_inch(output.like.geometry.resolution)
+    if dpi and max(dpi) < _HIGHEST_DPI.get(kind, 0):
+        options["dpi"] = dpi
     # Given a real file, Pillow writes to its descriptor and overlooks a short write on a full disk.
     encoded = io.BytesIO()
-    picture.save(encoded, _PILLOW_NAMES[kind], **_SAVE_OPTIONS.get(kind, options))
+    picture.save(encoded, _PILLOW_NAMES[kind], **_SAVE_OPTIONS.get(kind, {}), **options)
     file.write(encoded.getbuffer())

@@ -7,16 +7,15 @@ from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-import PIL.PngImagePlugin  # noqa: F401  (or Pillow would look for it among four other plugins)
+from PIL.PngImagePlugin import PngInfo
 
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import pillow
 from fuzzyseg.formats.faults import silence_logger
-from fuzzyseg.formats.image import Geometry
+from fuzzyseg.formats.kinds import signature
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import Raster, Region, Source, all_bytes, open_binary
 
-_PER_INCH, _PER_CENTIMETRE = 2, 3
 _LONGEST_SIDE = 1_000_000  # libpng's limit
 
 
@@ -25,13 +24,11 @@ def open_raster(source: Source) -> Raster:
         picture = pillow.open_picture(file, "png")
     if max(picture.size) > _LONGEST_SIDE:
         raise InputError(f"a PNG side may be at most {_LONGEST_SIDE:,} pixels long; convert it to TIFF")
-    dpi = picture.info.get("dpi")
-    geometry = Geometry(resolution=dpi and (dpi[0] / 2.54, dpi[1] / 2.54, _PER_CENTIMETRE))
     if picture.mode == "P" or getattr(picture, "is_animated", False):
-        return pillow.open_raster(source, geometry)
+        return pillow.open_raster(source)
     bands, _, bits = str(picture.tile[0].args).partition(";")
     channels = len(bands) + ("transparency" in picture.info)  # a transparent colour is decoded as alpha
-    return Raster(
+    raster = Raster(
         "png",
         _Pixels(source),
         (picture.height, picture.width) + (channels,) * (channels > 1),
@@ -39,8 +36,8 @@ def open_raster(source: Source) -> Raster:
         "YX" + "C" * (channels > 1),
         colour="rgb" if bands.startswith("RGB") else None,
         alpha=channels - 1 if channels in (2, 4) else None,
-        geometry=geometry,
-    ).upright(pillow.orientation(picture.info.get("exif", b"")))
+    )
+    return pillow.as_displayed(raster, picture)
 
 
 @dataclass(frozen=True)
@@ -63,8 +60,6 @@ def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
     if array.ndim == 3 and array.dtype == np.uint16:
         file.write(imagecodecs.png_encode(np.ascontiguousarray(array), level=1))
         return
-    x, y, unit = output.like.geometry.resolution or (0, 0, 1)
-    dpi = [value * {_PER_INCH: 1, _PER_CENTIMETRE: 2.54}.get(unit, 0) for value in (x, y)]
-    pillow.save(
-        file, array, output, compress_level=1, dpi=dpi if all(0 < value < 5e7 for value in dpi) else None
-    )
+    text = PngInfo()
+    text.add_text("Software", signature(output.content))
+    pillow.save(file, array, output, compress_level=1, pnginfo=text)

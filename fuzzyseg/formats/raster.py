@@ -47,6 +47,7 @@ class Raster:
     nodata: float | None = None
     footprint: Raster | None = None  # a separate plane that is zero where there is no data
     lossy: bool = False
+    doubt: str | None = None  # why an image with these axes is refused until the user names them
     spacing: Spacing | None = None
     unit: str | None = None
     geometry: Geometry = field(default_factory=Geometry)
@@ -87,7 +88,8 @@ class Raster:
             )
         order = "" if self.turned else axes
         axes = _swap_rows_and_columns(axes) if self.turned else axes
-        named = replace(self, axes=axes, geometry=replace(self.geometry, axes=order, axes_guessed=False))
+        geometry = replace(self.geometry, axes=order, axes_guessed=False)
+        named = replace(self, axes=axes, doubt=None, geometry=geometry)
         if axes.find("C") == self.axes.find("C"):
             return named
         is_rgb = self.geometry.axes_guessed and named.sizes[1] == 3 and self.palette is None

@@ -28,21 +28,25 @@ def read_image(
     nodata: float | None = None,
     admit: Admit | None = None,
     like: Like | None = None,
+    keep_rgb: bool = False,
 ) -> Image:
     """Read a file, a DICOM series or Zarr folder, or a file's bytes.
 
     `axes` names the stored array's axes, `channels` count from 1, and `nodata` is a value to mask.
     `admit(shape, dtype)` is called before any pixel is decoded, and may raise to refuse the image.
-    With `like`, the image is lined up with that one, as a mask is.
+    With `like`, the image is lined up with that one, as a mask is. Grey saved as RGB becomes one channel,
+    unless `keep_rgb`.
     """
     with reading():
         raster = open_raster(source, axes)
-        stored = _as_image(raster if like is None else lined_up(raster, like), channels, nodata)
+        stored = _as_image(
+            raster if like is None else replace(lined_up(raster, like), doubt=None), channels, nodata
+        )
     if admit is not None:
         admit(stored.shape, stored.dtype)
     with reading():
         raster = stored.raster.loaded()
-        image = _collapse_grey(replace(stored, raster=raster), nodata).whole()
+        image = _collapse_grey(replace(stored, raster=raster), nodata, keep_rgb).whole()
         if raster.alpha is not None or raster.palette is not None:
             alpha = alpha_of(raster, raster.read(slice(None), EVERYWHERE))
             image.geometry = replace(image.geometry, alpha=alpha)
@@ -50,11 +54,16 @@ def read_image(
 
 
 def open_image(
-    path: Path, *, axes: str | None = None, channels: Sequence[int] = (), nodata: float | None = None
+    path: Path,
+    *,
+    axes: str | None = None,
+    channels: Sequence[int] = (),
+    nodata: float | None = None,
+    keep_rgb: bool = False,
 ) -> StoredImage:
     """Open an image for reading in chunks, with the options and results of `read_image`."""
     with reading():
-        return _collapse_grey(_as_image(chunked(open_raster(path, axes)), channels, nodata), nodata)
+        return _collapse_grey(_as_image(chunked(open_raster(path, axes)), channels, nodata), nodata, keep_rgb)
 
 
 def default_label_suffix(path: Source) -> str:
@@ -106,6 +115,8 @@ def _kind_of(source: Source) -> str:
 
 
 def _as_image(raster: Raster, channels: Sequence[int], nodata: float | None) -> StoredImage:
+    if raster.doubt:
+        raise InputError(raster.doubt)
     meaning = Intensities(tuple(channel - 1 for channel in channels), nodata)
     fill = raster.nodata if raster.palette is None and not raster.inverted else None
     geometry = replace(raster.geometry, nodata=nodata if fill is None else fill)
@@ -116,9 +127,9 @@ def _as_image(raster: Raster, channels: Sequence[int], nodata: float | None) -> 
     return stored
 
 
-def _collapse_grey(stored: StoredImage, nodata: float | None) -> StoredImage:
+def _collapse_grey(stored: StoredImage, nodata: float | None, keep_rgb: bool) -> StoredImage:
     """Grey saved as RGB becomes one channel. The search ends at the first block with colour in it."""
-    if not stored.is_colour:
+    if keep_rgb or not stored.is_colour:
         return stored
     if stored.raster.palette is None or not is_grey(stored.raster.palette):
         for times, region in scan(stored.raster):

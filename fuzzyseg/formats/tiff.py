@@ -19,9 +19,11 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import tiff_geometry
 from fuzzyseg.formats.intensities import is_grey
+from fuzzyseg.formats.kinds import signature
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import Raster, Source, guess_axes, open_binary, require_size, truncated
 from fuzzyseg.formats.raw import RawArray
+from fuzzyseg.formats.tiff_samples import as_shown_by_pixels
 from fuzzyseg.formats.tiff_segments import Segments
 
 _GDAL_NODATA = 42113
@@ -83,7 +85,7 @@ def _raster(source: Source, tiff: tifffile.TiffFile) -> Raster:
     nodata = page.tags.valueof(_GDAL_NODATA)
     masks = [series for series in tiff.series if series.keyframe.is_mask and series.shape == page.shaped[2:4]]
     spacing, unit, geometry = tiff_geometry.read(tiff, page, is_volume=raster.sizes[2] > 1)
-    return replace(
+    raster = replace(
         raster,
         colour="rgb" if palette is not None else _COLOURS.get(page.photometric, raster.colour),
         palette=palette,
@@ -97,7 +99,19 @@ def _raster(source: Source, tiff: tifffile.TiffFile) -> Raster:
         spacing=spacing,
         unit=unit,
         geometry=replace(geometry, axes=raster.geometry.axes, axes_guessed=raster.geometry.axes_guessed),
-    ).upright(page.tags.valueof("Orientation", 1))
+    )
+    described = (tiff.shaped_metadata or [{}])[0]
+    is_array = "shape" in described and "axes" not in described
+    is_tagged_by_default = is_array or (geometry.geotiff_tags and not described) or not page.extrasamples
+    if (
+        page.photometric == PHOTOMETRIC.RGB
+        and page.extrasamples in ((), (EXTRASAMPLE.UNASSALPHA,))
+        and is_tagged_by_default
+    ):
+        raster = as_shown_by_pixels(
+            raster, may_be_stack=is_array and raster.axes == "CYX" and not geometry.geotiff_tags
+        )
+    return raster.upright(page.tags.valueof("Orientation", 1))
 
 
 def _main_series(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
@@ -209,10 +223,13 @@ def _write(file: BinaryIO, output: Output, **options: Any) -> Any:
         metadata["extratags"].append((_GDAL_NODATA, "s", 0, f"{output.nodata:.17g}", True))
     row_bytes = output.size("X") * output.dtype.itemsize
     with tifffile.TiffWriter(file, bigtiff=is_big, imagej=dialect == "imagej", ome=dialect == "ome") as tiff:
-        return tiff.write(
+        place = tiff.write(
             photometric="rgb" if output.is_colour else "minisblack",
             rowsperstrip=max(1, _STRIP_BYTES // row_bytes),
-            software="fuzzyseg",
+            software=signature(output.content),
             **metadata,
             **options,
         )
+        if output.footprint is not None and is_geotiff:  # GDAL's mask band
+            tiff.write(output.footprint[0, 0], photometric="mask", subfiletype=4, compression="zlib")
+    return place

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import Any
 
+import numpy as np
 import tifffile
 
 from fuzzyseg.formats import units
@@ -13,14 +13,13 @@ from fuzzyseg.formats.image import Geometry, Spacing
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import checked_spacing
 
-_PIXEL_SCALE, _TRANSFORMATION, _GEO_KEYS = 33550, 34264, 34735
-_GEOTIFF_TAGS = (_PIXEL_SCALE, 33922, _TRANSFORMATION, _GEO_KEYS, 34736, 34737, 50844)
+_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS = 33550, 33922, 34264, 34735
+_GEOTIFF_TAGS = (_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, 34736, 34737, 50844)
 _MODEL_TYPE_KEY, _LINEAR_UNITS_KEY, _PROJECTED = 1024, 3076, 1
+_RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2
 _METRE = 9001
 _LINEAR_UNITS = {_METRE: "m", 9002: "ft", 9003: "ft"}
-_MILLIMETRES_PER_UNIT = {2: 25.4, 3: 10.0}
 _NO_UNIT = 1
-_PLACEHOLDER_DPI = (1, 72, 96)  # written by programs that do not know the real size
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _FIXED_UUID = "urn:uuid:00000000-0000-4000-8000-000000000000"  # tifffile would write the time and MAC address
 
@@ -43,18 +42,18 @@ def read(
     if tags:
         spacing, unit = _map_spacing(page)
     elif "PhysicalSizeX" in ome:
-        spacing, unit = _ome_spacing(ome)
+        spacing, unit = _ome_spacing(ome, is_volume)
     elif resolution and ("unit" in description or "spacing" in description):
         spacing, unit = _imagej_spacing(description, resolution)
-    elif resolution and not is_volume:
-        spacing, unit = _print_spacing(resolution)
     else:
-        spacing, unit = None, None
+        spacing, unit = None if is_volume else units.print_spacing(resolution), "mm"
     interval = description.get("finterval") if description.get("tunit", "sec") in ("s", "sec") else None
     if ome.get("TimeIncrementUnit", "s") == "s":
         interval = ome.get("TimeIncrement", interval)
     geometry = Geometry(
+        map_affine=_map_affine(page),
         geotiff_tags=tags,
+        z_step_unknown="PhysicalSizeX" in ome and "PhysicalSizeZ" not in ome,
         resolution=resolution,
         frame_interval=float(interval) if interval else None,
         is_ome=tiff.is_ome,
@@ -83,11 +82,13 @@ def _ome_pixels(xml: str) -> dict[str, str]:
     return {} if pixels is None else pixels.attrib
 
 
-def _ome_spacing(pixels: dict[str, str]) -> Calibration:
+def _ome_spacing(pixels: dict[str, str], is_volume: bool) -> Calibration:
     z_unit, y_unit, unit = (units.short_name(pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "ZYX")
     x = float(pixels["PhysicalSizeX"])
     y = units.converted(float(pixels.get("PhysicalSizeY", x)), y_unit, unit)
-    z = units.converted(float(pixels["PhysicalSizeZ"]), z_unit, unit) if "PhysicalSizeZ" in pixels else 1
+    z = x if is_volume else 1
+    if "PhysicalSizeZ" in pixels:
+        z = units.converted(float(pixels["PhysicalSizeZ"]), z_unit, unit)
     return checked_spacing(z, y, x), unit
 
 
@@ -98,24 +99,35 @@ def _imagej_spacing(description: dict[str, Any], resolution: tuple[float, float,
     return checked_spacing(z, units.converted(1 / resolution[1], y_unit, unit), 1 / resolution[0]), unit
 
 
-def _print_spacing(resolution: tuple[float, float, int]) -> Calibration:
-    x, y, unit = resolution
-    length = _MILLIMETRES_PER_UNIT.get(unit)
-    if length is None or x == 1 or round(x * 25.4 / length) in _PLACEHOLDER_DPI:
-        return None, None
-    return checked_spacing(1, length / y, length / x), "mm"
+def _geo_keys(page: tifffile.TiffPage) -> dict[int, int]:
+    directory = page.tags.valueof(_GEO_KEYS, ())
+    return dict(zip(directory[4::4], directory[7::4], strict=False))
+
+
+def _map_affine(page: tifffile.TiffPage) -> np.ndarray | None:
+    """From a pixel's (x, y, 0) to the map coordinates of its corner."""
+    scale, tie, matrix = map(page.tags.valueof, (_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION))
+    affine = np.eye(4)
+    if scale and tie:
+        affine[:2, :2] = np.diag([scale[0], -scale[1]])
+        affine[:2, 3] = tie[3:5] - affine[:2, :2] @ tie[:2]
+    elif matrix:
+        affine[:2] = np.reshape(matrix, (4, 4))[:2]
+    else:
+        return None
+    if _geo_keys(page).get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT:
+        affine[:2, 3] -= affine[:2, :2].sum(axis=1) / 2
+    return affine
 
 
 def _map_spacing(page: tifffile.TiffPage) -> Calibration:
     """The pixel size in a projected system. Degrees give none, since their length varies."""
-    directory = page.tags.valueof(_GEO_KEYS, ())
-    keys = dict(zip(directory[4::4], directory[7::4], strict=False))
+    keys, affine = _geo_keys(page), _map_affine(page)
     unit = _LINEAR_UNITS.get(keys.get(_LINEAR_UNITS_KEY, _METRE))
-    scale, matrix = page.tags.valueof(_PIXEL_SCALE), page.tags.valueof(_TRANSFORMATION)
-    if keys.get(_MODEL_TYPE_KEY) != _PROJECTED or unit is None or not (scale or matrix):
+    if keys.get(_MODEL_TYPE_KEY) != _PROJECTED or unit is None or affine is None:
         return None, None
-    x, y = scale[:2] if scale else (math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5]))
-    return checked_spacing(1, abs(y), abs(x)), unit
+    x, y = np.hypot(*affine[:2, :2])
+    return checked_spacing(1, y, x), unit
 
 
 def for_writing(output: Output, axes: str, is_big: bool) -> tuple[str, dict[str, Any]]:
@@ -125,9 +137,7 @@ def for_writing(output: Output, axes: str, is_big: bool) -> tuple[str, dict[str,
     options: dict[str, Any] = {"metadata": metadata, "extratags": list(geometry.geotiff_tags)}
     if geometry.resolution:
         options.update(resolution=geometry.resolution[:2], resolutionunit=geometry.resolution[2])
-    is_described = like.spacing is None or (
-        geometry.resolution is not None and like.spacing == _print_spacing(geometry.resolution)[0]
-    )
+    is_described = like.spacing in (None, units.print_spacing(geometry.resolution))
     wants_ome = output.suffix.startswith(".ome") or (geometry.is_ome and like.kind == "tiff")
     if geometry.geotiff_tags or (is_described and not wants_ome and axes in ("YX", "YXS")):
         return "plain", options
@@ -137,13 +147,13 @@ def for_writing(output: Output, axes: str, is_big: bool) -> tuple[str, dict[str,
     if geometry.frame_interval and "T" in axes:
         metadata["TimeIncrement" if dialect == "ome" else "finterval"] = geometry.frame_interval
     if like.spacing and dialect == "ome":
-        for axis, step in zip("ZYX", like.spacing, strict=True):
+        for axis, step in list(zip("ZYX", like.spacing, strict=True))[geometry.z_step_unknown :]:
             metadata[f"PhysicalSize{axis}"] = step
             metadata[f"PhysicalSize{axis}Unit"] = units.ome_tiff_name(like.unit) if like.unit else "pixel"
     elif like.spacing and not is_described:
         z, y, x = like.spacing
         options.update(resolution=(1 / x, 1 / y), resolutionunit=_NO_UNIT)
-        metadata.update(spacing=z, unit=like.unit or "pixel")
+        metadata.update({} if geometry.z_step_unknown else {"spacing": z}, unit=like.unit or "pixel")
     return dialect, options
 
 

@@ -1,4 +1,7 @@
-"""Length units: one short name for each, and the spellings that OME uses."""
+"""Length units: one short name for each, the spellings that OME uses, and print resolutions."""
+
+_MILLIMETRES_PER_UNIT = {2: 25.4, 3: 10.0}  # by TIFF's codes
+_PLACEHOLDER_DPI = (0, 1, 72, 96)  # written by programs that do not know the real size
 
 _OME_NAMES = {  # short name: (OME-TIFF, OME-Zarr, millimetres)
     "nm": ("nm", "nanometer", 1e-6),
@@ -32,3 +35,17 @@ def converted(length: float, unit: str | None, to: str | None) -> float:
     if unit is None or to is None or unit == to:
         return length
     return length * _OME_NAMES[unit][2] / _OME_NAMES[to][2]
+
+
+def dots_per_inch(resolution: tuple[float, float, int] | None) -> tuple[float, float] | None:
+    x, y, unit = resolution or (0, 0, 1)
+    scale = 25.4 / _MILLIMETRES_PER_UNIT[unit] if unit in _MILLIMETRES_PER_UNIT else 0
+    return (x * scale, y * scale) if min(x, y) * scale > 0 else None
+
+
+def print_spacing(resolution: tuple[float, float, int] | None) -> tuple[float, float, float] | None:
+    """The (z, y, x) spacing of a scan in millimetres."""
+    dpi = dots_per_inch(resolution)
+    if resolution is None or dpi is None or resolution[0] == 1 or round(dpi[0]) in _PLACEHOLDER_DPI:
+        return None
+    return 1.0, 25.4 / dpi[1], 25.4 / dpi[0]

@@ -20,6 +20,7 @@ from fuzzyseg.formats.raster import Region
 from fuzzyseg.formats.stored import StoredImage, bounded
 
 _KINDS_WITH_ALPHA = ("png", "tiff", "webp")
+_SAMPLE_TYPES = {"binary": np.uint8, "memberships": np.float32, "field": np.float32}
 _WHOLE_ZARR_BLOCK = (16, 512, 512)
 
 
@@ -36,15 +37,8 @@ def write(
     suffix = suffix or (kinds.suffix_of(path) if path else like.label_suffix)
     with writing(path or "standard output"):
         kind = kinds.output_kind(suffix, content)
-        data = _as_content(data, content)
-        if content == "image" and kind not in kinds.ARRAY_KINDS:
-            data = _as_unsigned(data, like)
-        output = _describe(data.shape, data.dtype, like, content, suffix)
-        if content == "image":
-            data, output = _restore_missing(data, output, like, kind)
         module = kinds.module_for(kind)
-        axes = module.axes_for(output)
-        array = rearranged(data, AXES, axes)
+        array, output = _prepared(data, like, content, suffix)
         if path is None:
             if kind == "zarr":
                 raise InputError("a Zarr store is a folder; name an output path")
@@ -58,6 +52,33 @@ def write(
         else:
             with temporary.open("xb") as file:
                 module.save(file, array, output)
+
+
+def check_writable(path: Path, like: Image, content: str) -> None:
+    """Raise now what `write` would after the work, if a picture format cannot hold this result for `like`."""
+    suffix = kinds.suffix_of(path)
+    if kinds.output_kind(suffix, content) not in kinds.ARRAY_KINDS:
+        shape = (like.shape[0], 1, *like.shape[2:])
+        with writing(path):
+            if content == "image":
+                _prepared(like.pixels, like, content, suffix)
+            else:
+                output = _describe(shape, np.dtype(np.uint8), like, content, suffix)
+                kinds.module_for(kinds.KIND_OF_SUFFIX[suffix]).axes_for(output)
+
+
+def _prepared(data: np.ndarray, like: Image, content: str, suffix: str) -> tuple[np.ndarray, Output]:
+    """The array as the format stores it, and its description."""
+    kind = kinds.KIND_OF_SUFFIX[suffix]
+    if content == "image" and kind not in kinds.ARRAY_KINDS:
+        data = _as_unsigned(data, like)
+    output = _describe(data.shape, np.dtype(_SAMPLE_TYPES.get(content, data.dtype)), like, content, suffix)
+    data = _as_content(data, output)
+    if content == "image":
+        data, output = _restore_missing(data, output, like, kind)
+    elif content == "binary":
+        output = replace(output, footprint=like.valid)
+    return rearranged(data, AXES, kinds.module_for(kind).axes_for(output)), output
 
 
 @dataclass(frozen=True)
@@ -85,7 +106,7 @@ class ChunkWriter:
         if data.shape != expected:
             raise ValueError(f"the region has shape {expected}, but the data {data.shape}")
         index = dict(zip(AXES, (slice(t, t + 1), slice(0, channels), *region), strict=True))
-        data = _as_content(data, self.output.content).astype(self.output.dtype, casting="safe", copy=False)
+        data = _as_content(data, self.output).astype(self.output.dtype, casting="safe", copy=False)
         with writing(self.target):
             if not self.temporary.exists():
                 raise InputError("its temporary file is gone, or not on a shared file system; run again")
@@ -121,7 +142,7 @@ def create_output(
 ) -> ChunkWriter:
     """Start "labels", "binary" or "memberships" (of `classes`), to be written in (z, y, x) blocks."""
     path, suffix = Path(path).absolute(), kinds.suffix_of(path)
-    dtype = np.dtype({"labels": np.uint8, "binary": np.uint8, "memberships": np.float32}[content])
+    dtype = np.dtype(_SAMPLE_TYPES.get(content, np.uint8))
     shape = (like.shape[0], classes if content == "memberships" else 1, *like.shape[2:])
     with writing(path):
         kind = kinds.output_kind(suffix, content)
@@ -150,11 +171,13 @@ def _publish_compressed(plain: Path, target: Path) -> None:
         shutil.copyfileobj(source, compressed)
 
 
-def _as_content(data: np.ndarray, content: str) -> np.ndarray:
-    if content == "binary":
+def _as_content(data: np.ndarray, output: Output) -> np.ndarray:
+    if output.content == "binary":
         return (data != 0) * np.uint8(255)
-    if content in ("memberships", "field"):
-        return data.astype(np.float32, copy=False)
+    if output.content in ("memberships", "field"):
+        data = data.astype(np.float32, copy=False)
+    if output.content == "memberships" and output.nodata is not None:
+        data = np.where(data.any(axis=-4, keepdims=True), data, np.float32(output.nodata))
     return data
 
 
@@ -175,7 +198,8 @@ def _describe(shape: tuple[int, ...], dtype: np.dtype, like: Metadata, content: 
         spacing=like.spacing, unit=like.unit, kind=like.kind, geometry=replace(like.geometry, alpha=None)
     )
     is_colour = shape[1] == 3 and (content == "overlay" or (content == "image" and like.is_colour))
-    nodata = 0 if content == "labels" and like.geometry.geotiff_tags else None
+    is_geotiff = like.geometry.geotiff_tags and kinds.KIND_OF_SUFFIX[suffix] == "tiff"
+    nodata = {"labels": 0, "memberships": math.nan}.get(content) if is_geotiff else None
     return Output(shape, dtype, content, suffix, metadata, is_colour, nodata=nodata)
 
 
@@ -184,7 +208,7 @@ def _restore_missing(data: np.ndarray, output: Output, like: Image, kind: str) -
     alpha, nodata, valid = like.geometry.alpha, like.geometry.nodata, like.valid
     is_float = data.dtype.kind == "f"
     takes_alpha = kind in _KINDS_WITH_ALPHA and (output.is_colour or data.shape[1] == 1)
-    if nodata is not None and not _holds(data.dtype, nodata):
+    if nodata is not None and not holds(data.dtype, nodata):
         nodata = None
     if nodata is not None and kind == "tiff" and alpha is None:
         return _filled(data, valid, nodata), replace(output, nodata=nodata)
@@ -205,7 +229,7 @@ def _restore_missing(data: np.ndarray, output: Output, like: Image, kind: str) -
     return _filled(data, valid, math.nan), replace(output, dtype=data.dtype)
 
 
-def _holds(dtype: np.dtype, value: float) -> bool:
+def holds(dtype: np.dtype, value: float) -> bool:
     if dtype.kind == "f":
         return not math.isfinite(value) or abs(value) <= float(np.finfo(dtype).max) * 1.0001
     return float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max

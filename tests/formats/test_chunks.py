@@ -49,7 +49,7 @@ SOURCES = {
     "hyperstack.tif": tiff(noise(2, 3, 2, 40, 50), ome=True, metadata={"axes": "TZCYX"}, **TILED),
     "rgb.tif": tiff(RGB),
     "rgba.tif": tiff(noise(40, 50, 4, high=3), photometric="rgb", extrasamples=["unassalpha"], **TILED),
-    "planar.tif": tiff(RGB.T, photometric="rgb", planarconfig="separate", **TILED),
+    "planar.tif": tiff(RGB.T, photometric="rgb", planarconfig="separate", metadata=None, **TILED),
     "grey-as-rgb.tif": tiff(RGB[..., :1].repeat(3, axis=2), **TILED),
     "palette.tif": lambda path: PIL.Image.fromarray(RGB).quantize().save(path),
     "one-bit.tif": tiff(VOLUME[0] > 4, rowsperstrip=8),
@@ -120,7 +120,7 @@ def test_a_block_costs_a_fraction_of_the_image(tmp_path, suffix):
     assert peak < image.pixels.nbytes / 8
 
 
-@pytest.mark.parametrize("colours", [np.arange(9.0) / 8, noise(9, 3)])
+@pytest.mark.parametrize("colours", [np.arange(9.0) / 8, noise(9, 3) * np.uint8(np.arange(9) > 0)[:, None]])
 def test_labels_mean_the_same_in_every_block(tmp_path, colours):
     path, like = tmp_path / "a.tif", blank(40, 50)
     tifffile.imwrite(path, colours[np.sort(VOLUME[0], axis=0)], **TILED)

@@ -103,7 +103,11 @@ GREY = {
 }
 COLOUR = {
     "planar": tiff(
-        lambda a: np.moveaxis(a, -1, 0), photometric="rgb", planarconfig="separate", tile=(16, 16)
+        lambda a: np.moveaxis(a, -1, 0),
+        photometric="rgb",
+        planarconfig="separate",
+        metadata=None,
+        tile=(16, 16),
     ),
     "dicom": lambda path, a: save_dicom(path, a, "RGB"),
 }

@@ -92,7 +92,7 @@ def test_nifti_lines_up_in_itk_with_classes_last(tmp_path):
 @pytest.mark.parametrize("transform", [UTM["transform"], rasterio.Affine(8, 12, 500_000, 6, -16, 4_100_000)])
 @pytest.mark.parametrize(
     ("content", "bands", "nodata"),
-    [("labels", 1, 0), ("binary", 1, None), ("memberships", 3, None), ("image", 5, 9)],
+    [("labels", 1, 0), ("binary", 1, None), ("memberships", 3, np.nan), ("image", 5, 9)],
 )
 def test_geotiff_outputs_line_up_in_rasterio(tmp_path, transform, content, bands, nodata):
     image = read_image(
@@ -101,8 +101,9 @@ def test_geotiff_outputs_line_up_in_rasterio(tmp_path, transform, content, bands
     data = noise(1, bands, 1, 6, 7, high=2) * 255
     write(tmp_path / "out.tif", data, image, content)
     with rasterio.open(tmp_path / "out.tif") as written:
-        assert (written.crs, written.transform, written.nodata) == (UTM["crs"], transform, nodata)
-        np.testing.assert_array_equal(written.read(), data[0, :, 0])
+        assert (written.crs, written.transform) == (UTM["crs"], transform)
+        np.testing.assert_equal(written.nodata, nodata)
+        np.testing.assert_array_equal(np.nan_to_num(written.read()), data[0, :, 0])
     assert (image.spacing[1] * image.spacing[2], image.unit) == (200, "m")
 
 
