@@ -58,7 +58,7 @@ def add_noise(
     value_range: Range | None = None,
     mask: np.ndarray | None = None,
     channel_axis: int | None = None,
-    seed: int | Sequence[int] = 0,
+    seed: int | Sequence[int] | np.random.Generator | None = 0,
 ) -> np.ndarray:
     """Return a noisy copy of `image`, with its shape and sample type, clipped to its range.
 
@@ -75,11 +75,12 @@ def add_noise(
     bias
         The span of a smooth multiplicative field over the last three axes: 0.2 runs from 0.9 to 1.1.
     value_range
-        By default `fuzzyseg.intensity.nominal_range`.
+        By default `fuzzyseg.intensity.nominal_range`. Samples outside it are clipped too.
     mask
         Pixels where it is false are copied unchanged, as are NaN and infinity.
     seed
-        Mixed with the pixel values, so that one seed gives different images different noise.
+        Mixed with the pixel values, so that one seed gives different images different noise. A generator
+        is used as it is, and None gives new noise each time.
 
     Examples
     --------
@@ -105,11 +106,17 @@ def add_noise(
     low, high = value_range or nominal_range(planes, mask)
     if not low <= high:
         raise UsageError(f"the range must run upwards, not from {low:g} to {high:g}")
+    if low == high and (gaussian_var or salt_pepper or speckle):
+        raise InputError(
+            f"every sample is {low:g}, so the image has no range to scale this noise by; give one with --range"
+        )
 
-    random = np.random.default_rng([*np.atleast_1d(seed).tolist(), _checksum(planes)])
+    if seed is not None and not isinstance(seed, np.random.Generator):
+        seed = [*np.atleast_1d(seed).tolist(), _checksum(planes)]
+    random = np.random.default_rng(seed)
     profiles = _bias_profiles(planes.shape[1:], noise.bias, random) if noise.bias else None
     working_type = np.result_type(image.dtype, np.float32)
-    limits = _storable(low, high, image.dtype)
+    limits = _storable(*((low, high) if low < high else (-math.inf, math.inf)), image.dtype)
     for band in _bands(planes.shape[1:]):
         target = planes[:, *band]
         samples = target.astype(working_type, order="C")

@@ -130,3 +130,11 @@ def test_fidelity_follows_the_range_and_the_mask():
     assert metrics.psnr(spoilt, clean, mask=mask) == math.inf
     assert metrics.mssim(spoilt, clean, mask=mask) == pytest.approx(1)
     assert math.isnan(metrics.mssim(clean[:10], clean[:10]))
+
+
+def test_a_misplaced_axis_is_an_error():
+    last = np.full((20, 30, 3), 1 / 3)
+    with pytest.raises(InputError, match="class axis first"):
+        metrics.vpc(last)
+    with pytest.raises(InputError, match="channel_axis"):
+        metrics.mssim(last, last)

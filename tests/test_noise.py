@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fuzzyseg import UsageError, add_noise
+from fuzzyseg import InputError, UsageError, add_noise
 
 GREY = np.full((400, 400), 120, np.uint8)
 
@@ -83,3 +83,18 @@ def test_noise_follows_the_seed_and_the_image_but_not_its_layout():
 def test_impossible_amounts_are_refused(amounts):
     with pytest.raises(UsageError):
         add_noise(GREY, **amounts)
+
+
+def test_a_seed_may_be_a_generator_or_none():
+    def noisy(seed):
+        return add_noise(GREY, gaussian=10, seed=seed)
+
+    np.testing.assert_array_equal(noisy(np.random.default_rng(1)), noisy(np.random.default_rng(1)))
+    assert (noisy(None) != noisy(None)).any()
+
+
+def test_a_flat_image_without_a_usual_range_is_not_clipped_flat():
+    flat = np.full((99, 99), -5.0)
+    assert add_noise(flat, gaussian=10).std() == pytest.approx(10, rel=0.05)
+    with pytest.raises(InputError, match="no range"):
+        add_noise(flat, salt_pepper=0.1)

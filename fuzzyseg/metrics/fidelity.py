@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from fuzzyseg.errors import InputError
 from fuzzyseg.intensity import Range, nominal_range
 from fuzzyseg.metrics.arrays import blocks, channels_first, check_shapes
 
@@ -52,6 +53,8 @@ def mssim(
     """
     from skimage.metrics import structural_similarity
 
+    if channel_axis is None and np.ndim(picture) > 2 and np.shape(picture)[-1] <= 4:
+        raise InputError(f"shape {np.shape(picture)} ends in what look like channels; give channel_axis=-1")
     picture, reference, peak = _picture_pair(picture, reference, value_range, mask, channel_axis)
     shape, side = picture.shape[1:], 2 * _SSIM_RADIUS + 1
     if len(shape) < 2 or min(shape[-2:]) < side or not peak:

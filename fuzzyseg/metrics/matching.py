@@ -32,7 +32,8 @@ class Agreement:
     matches: dict[int, int | None]
 
     @classmethod
-    def from_overlap(cls, pairs: Overlap) -> Agreement:
+    def from_overlap(cls, pairs: Overlap, is_mask: bool = False) -> Agreement:
+        """`is_mask` says that the labels mark an object by being nonzero, as a truth may do too."""
         if not pairs:
             return cls(math.nan, math.nan, math.nan, math.nan, math.nan, math.nan, {}, {}, {})
         pair_labels, pair_truths = np.array(list(pairs)).T
@@ -41,8 +42,12 @@ class Agreement:
         table = np.zeros((len(truths), len(labels)), np.int64)
         table[rows, columns] = list(pairs.values())
 
-        rows, columns = _best_matching(table)
         shared, found, true = np.zeros(len(truths)), np.zeros(len(truths)), table.sum(axis=1)
+        # Where 0 is the smaller class it may be the object, as ink is on paper, so there the overlap decides.
+        if is_mask and len(truths) <= 2 and truths[0] == 0 and true[0] >= true[-1]:
+            rows, columns = np.nonzero((truths != 0)[:, None] == (labels != 0))
+        else:
+            rows, columns = _best_matching(table)
         shared[rows], found[rows] = table[rows, columns], table.sum(axis=0)[columns]
         dice, jaccard = 2 * shared / (found + true), shared / (found + true - shared)
         error = float((true.sum() - shared.sum()) / true.sum())

@@ -10,10 +10,12 @@ from itertools import combinations
 
 import numpy as np
 
+from fuzzyseg.errors import InputError
 from fuzzyseg.metrics.arrays import blocks, channels_first, check_shapes
 
 # Stands in for 0 under the logarithm. Its square is not subnormal, which would be slow.
 _NEGLIGIBLE = 1e-18
+_LARGEST_SUM = 1.1  # stored or filtered memberships do not add up exactly
 
 
 @dataclass(frozen=True)
@@ -120,9 +122,14 @@ def _membership_blocks(
     check_shapes(memberships=memberships[0], image=samples[0] if len(samples) else None, mask=mask)
     for block in blocks(memberships.shape[1:]):
         u, x = _floats(memberships[:, *block]), _floats(samples[:, *block])
-        chosen = (u.sum(axis=0) > 0) & np.isfinite(x).all(axis=0)
+        sums = u.sum(axis=0)
+        chosen = (sums > 0) & np.isfinite(x).all(axis=0)
         if mask is not None:
             chosen &= np.asarray(mask[block], bool).ravel()
+        if sums.max(initial=0, where=chosen) > _LARGEST_SUM:
+            raise InputError(
+                "the memberships add up to more than 1 along their first axis; put the class axis first"
+            )
         if not chosen.all():
             u, x = u.compress(chosen, axis=1), x.compress(chosen, axis=1)
         yield u, x
