@@ -32,7 +32,7 @@ def command(**flags: Any) -> int:
     from fuzzyseg.cli.planning import BESIDE, check_stdout, plan
     from fuzzyseg.noise import Noise
     from fuzzyseg.workflows.add_noise import NoiseJob, add_noise_to_file
-    from fuzzyseg.workflows.files import STDOUT
+    from fuzzyseg.workflows.files import NOTES, STDOUT
 
     noise = Noise(**options.noise_from(flags))
     if not noise.amounts:
@@ -47,6 +47,8 @@ def command(**flags: Any) -> int:
         if not (flags["skip_existing"] and files.outputs_exist())
     ]
     for job, record in console.run(add_noise_to_file, jobs, runner):
+        for note in record[NOTES]:
+            console.note(f"{job.files.name}: {note}")
         if STDOUT in record:
             console.write(record[STDOUT])
         elif not flags["output"]:

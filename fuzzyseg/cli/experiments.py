@@ -70,12 +70,19 @@ def variants(
     }
     chosen = [find(name) for name in methods]
     taken = {parameter.name for method in chosen for parameter in method.parameters}
+    if len(chosen) > 1 and (unknown := sorted(params.keys() - taken)):
+        raise UsageError(
+            f"the methods have no parameter {unknown[0]!r}; they take {', '.join(sorted(taken)) or 'none'}"
+        )
     result = []
     for method in chosen:
-        # What no method takes is passed on to all, for Options to refuse.
+        # What no method takes is passed on, for Options to refuse.
         own = {p.name for p in method.parameters} | (params.keys() - taken)
         names = [name for name in params if name in own]
         has_window = method.window is not None or all(other.window is None for other in chosen)
+        fitting = options.fitting_from(flags)
+        if not method.takes_fuzziness and any(other.takes_fuzziness for other in chosen):
+            fitting["fuzziness"] = None
         choices: list[Sequence[Any]] = [params[name] for name in names]
         for window, *setting in product(windows if has_window and windows else [None], *choices):
             given = dict(zip(names, setting, strict=True))
@@ -86,7 +93,7 @@ def variants(
                 method=method.name,
                 window=window,
                 params=given,
-                **options.fitting_from(flags),
+                **fitting,
             )
             result.append(Variant(" ".join(words), settings))
     return result

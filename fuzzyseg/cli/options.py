@@ -79,7 +79,10 @@ skip_existing = click.option(
 
 _fitting = {
     "fuzziness": click.option(
-        "--fuzziness", type=NUMBER, metavar="M", help="The exponent m, above 1.  [default: 2]"
+        "--fuzziness",
+        type=NUMBER,
+        metavar="M",
+        help="The exponent m, above 1; adaptive has none.  [default: 2 in the other methods]",
     ),
     "tol": click.option(
         "--tol",

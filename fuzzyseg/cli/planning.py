@@ -13,9 +13,9 @@ from fuzzyseg import formats
 from fuzzyseg.cli.console import Console
 from fuzzyseg.cli.inputs import STREAM, Input, SideInput, entry, fill, find_inputs, is_template
 from fuzzyseg.errors import InputError, UsageError
-from fuzzyseg.formats.kinds import dicom_files
+from fuzzyseg.formats.kinds import dicom_files, is_earlier_output, is_zarr
 from fuzzyseg.workflows.batch import Failure
-from fuzzyseg.workflows.files import CONTENTS, Files, default_suffix
+from fuzzyseg.workflows.files import CONTENTS, DISCARD, Files, default_suffix
 
 #: An output with no option given: it goes beside the input, or to stdout if that is stdin.
 BESIDE = ""
@@ -51,6 +51,11 @@ def plan(
     """
     targets = {role: text for role, text in (outputs or {}).items() if text is not None}
     run_outputs = [path for path in also_written if path]
+    for path in run_outputs:
+        if is_template(str(path)):
+            raise UsageError(
+                f"{path} is one file for the whole run, so it cannot be a template; give its name"
+            )
     everything = [_Candidate(item) for item in _find_all(console, arguments)]
     for role, text in (sides or {}).items():
         if text is not None:
@@ -68,12 +73,12 @@ def plan(
 
     for role, text in targets.items():
         _place(candidates, role, text, is_batch, suffix_for)
-    # A file that was named, and would be its own output, stays in and is refused below.
-    named = {entry(c.item.path) for c in candidates if not c.item.is_found and _is_own_output(c)}
+    for candidate in candidates:
+        _refuse_own_output(candidate)
     rerun = [
         path for each in candidates for path in _others(each, [*each.outputs.values(), *each.former_outputs])
     ]
-    candidates = _without(candidates, [path for path in rerun if entry(path) not in named])
+    candidates = _without(candidates, rerun)
 
     read = [candidate.item.source for candidate in candidates if isinstance(candidate.item.source, Path)]
     read += [path for candidate in candidates for path in candidate.sides.values()]
@@ -94,9 +99,17 @@ def _find_all(console: Console, arguments: Sequence[str]) -> list[Input]:
         try:
             for item in find_inputs(argument):
                 inputs.setdefault(item.name if isinstance(item.source, bytes) else entry(item.path), item)
+                if isinstance(item.source, Path) and item.source.is_dir() and not is_zarr(item.source):
+                    _note_strays(console, item.source)
         except (InputError, OSError) as error:
             console.fail(argument, Failure.of(error))
     return list(inputs.values())
+
+
+def _note_strays(console: Console, series: Path) -> None:
+    if strays := sorted(set(filter(formats.looks_like_image, series.iterdir())) - set(dicom_files(series))):
+        others = f" and {len(strays) - 1} more" * (len(strays) > 1)
+        console.note(f"{series} is read as a DICOM series, without {strays[0].name}{others}")
 
 
 def _pair(candidates: list[_Candidate], side: SideInput) -> None:
@@ -115,8 +128,19 @@ def _is_input(path: Path, candidate: _Candidate) -> bool:
     return path.name == candidate.item.path.name and entry(path) == entry(candidate.item.path)
 
 
-def _is_own_output(candidate: _Candidate) -> bool:
-    return any(path and _is_input(path, candidate) for path in candidate.outputs.values())
+def _refuse_own_output(candidate: _Candidate) -> None:
+    """Such outputs are named like inputs, so only a signature tells an earlier result from an original."""
+    for role, path in candidate.outputs.items():
+        is_own = path and _is_input(path, candidate)
+        if is_own and not (
+            candidate.item.is_found and is_earlier_output(candidate.item.path, CONTENTS[role])
+        ):
+            raise UsageError(
+                f"{candidate.item.name} is an input and would be replaced by the {role} output; "
+                "write outside the inputs, or under other names, such as {stem}."
+                + role
+                + formats.suffix_of(candidate.item.path)
+            )
 
 
 def _without(candidates: list[_Candidate], paths: list[Path]) -> list[_Candidate]:
@@ -134,6 +158,10 @@ def _place(
 ) -> None:
     """Give each candidate its output for this role."""
     option = "-o" if role in _MAIN_OUTPUTS else f"--{role}"
+    if Path(text) == DISCARD:
+        for candidate in candidates:
+            candidate.outputs[role] = DISCARD
+        return
     tag = "labels" if role == "binary" else role
     is_folder = text not in (STREAM, BESIDE) and not is_template(text) and _is_folder(text, is_batch)
     if not (is_folder or is_template(text) or text == BESIDE) and len(candidates) > 1:
@@ -175,7 +203,7 @@ def _check_outputs(candidates: list[_Candidate], run_outputs: list[Path], read: 
         for role, path in candidate.outputs.items():
             if path is None:
                 streams[role] += 1
-            else:
+            elif path != DISCARD:
                 formats.check_output(path, CONTENTS[role])
                 written.append((path, f"the {role} output of {candidate.item.name}"))
     if streams.total() > 1:

@@ -37,6 +37,7 @@ _KEYS = {
     "reference": records.FIDELITY,
 }
 _CLASSES_SHOWN = 8
+_ROUNDING_ERROR = 1e-6
 
 
 @click.command("segment", short_help="Divide images into classes.")
@@ -88,7 +89,7 @@ def command(**flags: Any) -> int:
         fuzzyseg segment 'wells/**/*.tif' -c 2 --binary brightest -o 'masks/{stem}.png' --csv
     """
     from fuzzyseg.cli.planning import BESIDE, check_stdout, plan
-    from fuzzyseg.workflows.files import STDOUT
+    from fuzzyseg.workflows.files import NOTES, STDOUT
     from fuzzyseg.workflows.segment import SegmentJob, is_oversize_array, segment_file
 
     style, console = options.style_from(flags), Console(flags["quiet"])
@@ -98,7 +99,7 @@ def command(**flags: Any) -> int:
     main_output = "labels" if flags["binary"] is None else "binary"
     runner = options.runner_from(flags, console)
     shared = {
-        "reading": options.reading_from(flags),
+        "reading": options.reading_from(flags).suiting(settings),
         "options": settings,
         "per_slice": flags["per_slice"],
         "binary": flags["binary"],
@@ -126,6 +127,7 @@ def command(**flags: Any) -> int:
 
     with tables.record_writer(console, style) as report:
         for job, record in console.run(segment_file, jobs, runner):
+            notes = [*record.pop(NOTES, ()), *_notes(record, job)]
             if STDOUT in record:
                 console.write(record.pop(STDOUT))
             if flags["skip_existing"]:
@@ -134,7 +136,7 @@ def command(**flags: Any) -> int:
                 console.write(printable(_result_line(record)) + "\n")
             elif style != "text":
                 report(record)
-            for note in _notes(record):
+            for note in notes:
                 console.note(f"{record['input']}: {note}")
             requirements.enforce(flags["requirements"], record, console)
     return console.exit_code
@@ -155,9 +157,20 @@ def _settings(flags: Flags) -> Options:
 
 
 def _check(flags: Flags, settings: Options) -> None:
+    from fuzzyseg import formats
+
     requirements.check_keys(flags["requirements"], _KEYS, flags)
-    if flags["save_model"] == "-" or (flags["save_model"] and Path(flags["save_model"]).is_dir()):
-        raise UsageError("--save-model writes one file; give its name, such as model.json")
+    if name := flags["save_model"]:
+        path = Path(name)
+        if (
+            name == "-"
+            or path.is_dir()
+            or formats.suffix_of(path) in formats.IMAGE_SUFFIXES
+            or formats.looks_like_image(path)
+        ):
+            raise UsageError(
+                f"--save-model writes one JSON file, not {name}; give its name, such as model.json"
+            )
     if (flags["field"] or flags["corrected"]) and not settings.fits_field:
         raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
     most = settings.class_count or 255
@@ -207,15 +220,22 @@ def _pool(
         method=flags["method"],
         device=flags["device"],
     )
-    return [replace(job, options=applying) for job in jobs if job.files.name not in failures]
+    return [
+        replace(job, options=applying, reading=job.reading.suiting(applying))
+        for job in jobs
+        if job.files.name not in failures
+    ]
 
 
 def _result_line(record: Record) -> str:
     names = f"{record['input']} -> {record['output']}"
     if record.get("skipped"):
         return f"{names}: exists, skipped"
+    largest = max(abs(part) for center in record["centers"].values() for part in _parts(center))
     classes = [
-        f"{_center(record['centers'][label])} ({fraction:.1%})" if record["sizes"][label] else "empty"
+        f"{_center(record['centers'][label], largest)} ({fraction:.1%})"
+        if record["sizes"][label]
+        else "empty"
         for label, fraction in record["fractions"].items()
     ]
     shown = ", ".join(classes[:_CLASSES_SHOWN] + ["..."] * (len(classes) > _CLASSES_SHOWN))
@@ -229,13 +249,16 @@ def _result_line(record: Record) -> str:
     return "; ".join([f"{names}: {method}{frames}, centres {shown}", *[", ".join(scores)] * bool(scores)])
 
 
-def _center(center: float | list[float]) -> str:
-    if isinstance(center, list):
-        return ":".join(map(_center, center))
-    return f"{center:.0f}" if 1000 <= abs(center) < 1e9 else f"{center:.4g}"
+def _parts(center: float | list[float]) -> list[float]:
+    return center if isinstance(center, list) else [center]
 
 
-def _notes(record: Record) -> Iterator[str]:
+def _center(center: float | list[float], largest: float) -> str:
+    parts = [0 if abs(part) < largest * _ROUNDING_ERROR else part for part in _parts(center)]
+    return ":".join(f"{part:.0f}" if 1000 <= abs(part) < 1e9 else f"{part:.4g}" for part in parts)
+
+
+def _notes(record: Record, job: SegmentJob) -> Iterator[str]:
     if "method" not in record:
         return
     if scores := record.get("estimates", {}).get("class_scores"):
@@ -246,6 +269,13 @@ def _notes(record: Record) -> Iterator[str]:
         yield "no pixel was segmented: all are masked, transparent or nodata"
     elif empty:
         which = f"class {empty[0]} is" if len(empty) == 1 else f"classes {', '.join(map(str, empty))} are"
-        yield f"{which} empty: the image shows {record['classes'] - len(empty)} of the {record['classes']}"
+        if job.options.model:
+            yield f"{which} empty: the model gives {'it' if len(empty) == 1 else 'them'} no pixel of this image"
+        elif job.options.centers:
+            yield f"{which} empty after the start from --centers; if that is wrong, move them or use -c"
+        else:
+            yield f"{which} empty: the image shows {record['classes'] - len(empty)} of the {record['classes']}"
+    if isinstance(job.binary, int) and job.binary > record["classes"]:
+        yield f"the mask is empty: there is no class {job.binary} for --binary, only {record['classes']}"
     if not record["converged"]:
         yield f"stopped at --max-iter ({record['iterations']}) before converging; raise it, or loosen --tol"

@@ -60,7 +60,7 @@ def _require_same_place(raster: Raster, like: Like) -> None:
             if distance > _SAME_PLACE:
                 raise InputError(
                     f"its {'affine' if name == 'affine' else 'georeferencing'} puts it up to {distance:.3g} pixels "
-                    "away from the image; resample it onto the image's grid, or copy the image's geometry to it"
+                    "away from the image; check the pairing, or resample it onto the image's grid"
                 )
 
 

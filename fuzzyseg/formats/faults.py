@@ -58,7 +58,7 @@ def cannot_write(name: Path | str, error: OSError) -> InputError:
     cause = (
         "its folder is a file"
         if error.errno == errno.EEXIST
-        else (error.strerror or "the disk or quota is full").lower()
+        else (error.strerror or "the disk is full, or a size limit is reached").lower()
     )
     remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, None) else "choose another path"
     return InputError(f"cannot write {name}: {cause}; {remedy}")

@@ -28,7 +28,9 @@ def check_kind(model: Model, frame: Frame) -> None:
     """Refuse an image whose numbers do not mean what those of the model's image did."""
     channels, dtype = frame.pixels.shape[0], frame.pixels.dtype
     if channels != model.channels:
-        raise InputError(f"the image has {channels} channels, but the model was fitted on {model.channels}")
+        raise InputError(
+            f"the image has {channels} channel{'s' * (channels > 1)}, but the model was fitted on {model.channels}"
+        )
     if not isinstance(frame.pixels, np.ndarray):
         return
     if dtype.kind == "f" and dtype.name == model.sample_type:

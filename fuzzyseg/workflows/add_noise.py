@@ -13,7 +13,7 @@ from fuzzyseg.formats import Image
 from fuzzyseg.intensity import Range
 from fuzzyseg.noise import Noise, add_noise
 from fuzzyseg.workflows import memory
-from fuzzyseg.workflows.files import Files, Reading, image_bytes
+from fuzzyseg.workflows.files import NOTES, Files, Reading, image_bytes
 from fuzzyseg.workflows.records import Record
 
 
@@ -33,9 +33,22 @@ def add_noise_to_file(job: NoiseJob) -> Record:
             job.files.source,
             lambda shape, dtype: claim(image_bytes(shape, dtype) + 2 * math.prod(shape) * dtype.itemsize),
         )
-        return job.files.write(
-            "noisy", noisy_pixels(image, job.files, job.noise, job.value_range, job.seed), image
-        )
+        noisy = noisy_pixels(image, job.files, job.noise, job.value_range, job.seed)
+        notes = job.reading.notes(image.pixels.dtype) + _clipping_notes(image, job.value_range)
+        return job.files.write("noisy", noisy, image) | {NOTES: notes}
+
+
+def _clipping_notes(image: Image, value_range: Range | None) -> list[str]:
+    if value_range is None:
+        return []
+    low, high = value_range
+    outside = ((image.pixels < low) | (image.pixels > high)).any(axis=1)
+    share = outside.mean() if image.valid is None else (outside & image.valid).mean()
+    if not share:
+        return []
+    return [
+        f"--range {low:g},{high:g} clips {100 * share:.3g}% of the input's pixels; widen it, or leave it out"
+    ]
 
 
 def noisy_pixels(

@@ -46,13 +46,17 @@ class StoredScene:
     slices: range = range(0)
 
     @classmethod
-    def open(cls, image: StoredImage, files: Files) -> StoredScene:
+    def open(cls, image: StoredImage, files: Files, per_slice: bool = False) -> StoredScene:
         sides = {}
         for role in files.sides:
             with files.side(role) as path:
                 if role not in ("mask", "truth"):
                     raise InputError("it cannot be read in chunks; leave it out, or raise --max-memory")
-                sides[role] = (formats.open_mask if role == "mask" else formats.open_labels)(path, like=image)
+                sides[role] = (
+                    formats.open_mask(path, image, per_slice)
+                    if role == "mask"
+                    else formats.open_labels(path, like=image)
+                )
         return cls(image, files, sides, 0, range(image.shape[2]))
 
     def frames(self, per_slice: bool = False) -> list[tuple[int, range]]:
@@ -77,8 +81,9 @@ class StoredScene:
         """The (z, y, x) values of the mask or truth, if there is one, and where they are known."""
         if (side := self.sides.get(role)) is None:
             return None, None
+        region = box if side.shape[2] == 1 else self.region(box)  # one mask for every slice
         with self.files.side(role):
-            values, known = side.read(min(self.time, side.shape[0] - 1), self.region(box))
+            values, known = side.read(min(self.time, side.shape[0] - 1), region)
         return values[0], known
 
     def reading_bytes(self, region: Shape) -> int:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import io
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fuzzyseg import formats
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats.image import Image
+from fuzzyseg.formats.writing import holds
 from fuzzyseg.workflows.records import Record
+
+if TYPE_CHECKING:
+    from fuzzyseg.methods.options import Options
 
 Admit = Callable[[tuple[int, ...], np.dtype], None]
 
@@ -31,6 +37,10 @@ CONTENTS = {
 }
 #: The field of a record that carries an output bound for stdout.
 STDOUT = "stdout"
+#: The field of a record that carries remarks for stderr.
+NOTES = "notes"
+#: An output that is not wanted.
+DISCARD = Path(os.devnull)
 
 
 class FailedInput(InputError):
@@ -83,7 +93,8 @@ class Files:
     def write(self, role: str, data: np.ndarray, like: Image) -> Record:
         """Write one output, and return what it adds to the record."""
         if path := self.outputs[role]:
-            formats.write(path, data, like, CONTENTS[role])
+            if path != DISCARD:
+                formats.write(path, data, like, CONTENTS[role])
             return {}
         stream = io.BytesIO()
         formats.write(stream, data, like, CONTENTS[role], suffix=default_suffix(role, self.source))
@@ -105,21 +116,29 @@ class Reading:
     axes: str | None = None
     channels: tuple[int, ...] = ()
     nodata: float | None = None
+    keep_rgb: bool = False
+
+    def suiting(self, options: Options) -> Reading:
+        """Under a colour model or colour centres, an RGB file that happens to be grey stays RGB."""
+        centers = () if options.centers is None else options.centers
+        channels = options.model.channels if options.model else max(map(np.size, centers), default=1)
+        return replace(self, keep_rgb=channels == 3)
+
+    def notes(self, dtype: np.dtype) -> list[str]:
+        if self.nodata is None or holds(dtype, self.nodata):
+            return []
+        return [f"--nodata {self.nodata:g} masks nothing: {dtype} samples cannot have that value"]
 
     def image(self, source: Path | bytes, admit: Admit | None = None) -> Image:
-        return formats.read_image(
-            source, axes=self.axes, channels=self.channels, nodata=self.nodata, admit=admit
-        )
+        return formats.read_image(source, admit=admit, **vars(self))
 
     def stored(self, path: Path) -> formats.StoredImage:
-        return formats.open_image(path, axes=self.axes, channels=self.channels, nodata=self.nodata)
+        return formats.open_image(path, **vars(self))
 
     def companion(self, files: Files, role: str, like: Image) -> Image:
         """A side image, lined up with `like`."""
         with files.side(role) as path:
-            return formats.read_image(
-                path, axes=self.axes, channels=self.channels, nodata=self.nodata, like=like
-            )
+            return formats.read_image(path, like=like, **vars(self))
 
 
 def grid(image: Image) -> tuple[int, ...]:
@@ -127,11 +146,11 @@ def grid(image: Image) -> tuple[int, ...]:
     return image.pixels.shape[:1] + image.pixels.shape[2:]
 
 
-def read_mask(files: Files, like: Image) -> np.ndarray | None:
+def read_mask(files: Files, like: Image, per_slice: bool = False) -> np.ndarray | None:
     if "mask" not in files.sides:
         return None
     with files.side("mask") as path:
-        return np.broadcast_to(formats.read_mask(path, like), grid(like))
+        return np.broadcast_to(formats.read_mask(path, like, per_slice), grid(like))
 
 
 def read_truth(files: Files, like: Image) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Shows on black, white and grey alike.
 _BOUNDARY_COLOUR = (255, 0, 96)
+_SIDE_PER_LINE_WIDTH, _WIDEST_LINE = 700, 6
 _STRETCH_SAMPLES = 1 << 18
 
 
@@ -73,6 +74,11 @@ def overlay(image: Image, labels: np.ndarray) -> np.ndarray:
     boundary = np.zeros(labels.shape, bool)
     boundary[..., :-1] = labels[..., :-1] != labels[..., 1:]
     boundary[..., :-1, :] |= labels[..., :-1, :] != labels[..., 1:, :]
+    # Lines must still show when a large image is fitted to a screen. They grow on alternate sides.
+    for step in range(1, min(round(max(labels.shape[-2:]) / _SIDE_PER_LINE_WIDTH), _WIDEST_LINE)):
+        to, source = (slice(1, None), slice(-1))[:: 1 if step % 2 else -1]
+        boundary[..., to] |= boundary[..., source]
+        boundary[..., to, :] |= boundary[..., source, :]
     shown = for_display(image)
     np.copyto(shown, np.array(_BOUNDARY_COLOUR, np.uint8).reshape(3, 1, 1, 1), where=boundary)
     return shown

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import textwrap
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +17,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 
 from fuzzyseg import formats
+from fuzzyseg.noise import Noise
 from fuzzyseg.workflows.experiment import Experiment, Outcome, Trial
 from fuzzyseg.workflows.records import Record
 
@@ -45,29 +48,36 @@ def _figure(
 def draw_curves(
     path: Path, experiment: Experiment, cells: Sequence[Record], headings: dict[str, str]
 ) -> None:
-    """A panel for each metric in `headings`, with a curve for each variant; with one noise level, a dot."""
+    """A panel for each metric in `headings`, with a curve for each variant; with one noise level, a dot.
+
+    The noise with the most levels runs along x, and each combination of the others gets a row of panels.
+    """
     variants, noises = [variant.name for variant in experiment.variants], experiment.noises
-    varying = [kind for kind in noises[0].amounts if len({noise.amounts[kind] for noise in noises}) > 1]
-    height = max(4.2, 0.22 * len(variants) + 1)
+    counts = {kind: len({noise.amounts[kind] for noise in noises}) for kind in noises[0].amounts}
+    along = max(counts, key=counts.__getitem__) if len(noises) > 1 else None
+    rows = defaultdict(list)
+    for cell in cells:
+        rows[str(Noise(**{kind: cell[kind] for kind in counts if kind != along}))].append(cell)
+    height = max(4.2, 3 * len(rows), 0.22 * len(variants) + 1)
     with _figure(path, 5 * len(headings) + 2, height, "constrained") as figure:
-        panels = figure.subplots(1, len(headings), squeeze=False)[0]
-        for panel, (metric, heading) in zip(panels, headings.items(), strict=True):
+        panels = figure.subplots(len(rows), len(headings), squeeze=False, sharey="col")
+        for panel, (others, metric) in zip(panels.flat, product(rows, headings), strict=True):
             panel.grid(alpha=0.3)
-            if not varying:
+            if along is None:
                 panel.plot([cell[metric] for cell in cells], variants, "o")
-                panel.set(xlabel=heading, title=f"noise: {noises[0]}", ylim=(len(variants) - 0.5, -0.5))
+                panel.set(xlabel=headings[metric], title=f"noise: {others}", ylim=(len(variants) - 0.5, -0.5))
                 continue
             for number, variant in enumerate(variants):
-                own = [cell for cell in cells if cell["variant"] == variant]
-                if len(varying) == 1:
-                    own.sort(key=lambda cell: cell[varying[0]])
-                levels = [cell[varying[0] if len(varying) == 1 else "noise"] for cell in own]
+                points = sorted(
+                    (cell[along], cell[metric]) for cell in rows[others] if cell["variant"] == variant
+                )
                 marker = "os^D"[number // 10 % 4]  # the colours repeat after ten
-                panel.plot(levels, [cell[metric] for cell in own], label=variant, marker=marker, markersize=4)
-            panel.set(xlabel=", ".join(varying).replace("_", "-"), ylabel=heading)
-            panel.tick_params("x", labelrotation=0 if len(varying) == 1 else 90)
-        if varying:
-            figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+                panel.plot(*zip(*points, strict=True), label=variant, marker=marker, markersize=4)
+            panel.set(
+                xlabel=along.replace("_", "-"), ylabel=headings[metric], title=others * (len(counts) > 1)
+            )
+        if along:
+            figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
 
 
 def draw_sheet(path: Path, outcomes: Sequence[tuple[Trial, Outcome]], metric: str) -> None:

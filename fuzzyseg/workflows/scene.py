@@ -54,7 +54,7 @@ class Scene:
 
         image = reading.image(files.source, admit)
         reference = reading.companion(files, "reference", image) if "reference" in files.sides else None
-        return cls(image, read_mask(files, image), *read_truth(files, image), reference, per_slice)
+        return cls(image, read_mask(files, image, per_slice), *read_truth(files, image), reference, per_slice)
 
     def places(self) -> list[tuple[int, slice]]:
         times, _, depth = self.image.pixels.shape[:3]
@@ -122,11 +122,13 @@ class Totals:
         both: Any = zip(vars(self).values(), vars(other).values(), strict=True)
         return Totals(*(b if a is None else a if b is None else a + b for a, b in both))
 
-    def record(self, image: Image | StoredImage, log_base: str) -> Record:
+    def record(self, image: Image | StoredImage, log_base: str, is_mask: bool) -> Record:
         record = self.frames[0] if len(self.frames) == 1 else _pooled(self.frames)
         record |= scores.amounts(record.pop("sizes"), image)
+        for frame in record.get("frames", ()):
+            frame["volumes"] = scores.volumes(frame["sizes"], image)
         if self.pairs is not None:
-            record |= scores.agreement(self.pairs)
+            record |= scores.agreement(self.pairs, is_mask)
         if self.partition is not None:
             record |= scores.validity(self.partition, log_base)
         return record
@@ -146,7 +148,7 @@ def segment_scene(
     """
     compares = scene.reference is not None and any(name in wanted for name in records.FIDELITY)
     totals, arrays = segment_frames(scene, options, {*wanted, "render"} if compares else wanted, binary)
-    record = totals.record(scene.image, log_base)
+    record = totals.record(scene.image, log_base, binary is not None)
     if compares and scene.reference is not None:
         scored = common(scene.mask, scene.image.valid, scene.reference.valid)
         record |= scores.fidelity(arrays["render"], scene.reference, scored, options.value_range, wanted)

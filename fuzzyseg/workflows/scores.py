@@ -16,19 +16,25 @@ from fuzzyseg.workflows.records import Record
 
 
 def amounts(sizes: dict[int, int], image: Image | StoredImage) -> Record:
-    """Class sizes as counts, shares and physical volumes (areas, for a single slice)."""
+    """Class sizes as counts, shares and physical volumes. Those are means over the time points."""
     total = sum(sizes.values())
-    volumes = unit = None
-    if image.spacing is not None:
-        sides = image.spacing if image.shape[2] > 1 else image.spacing[1:]
-        volumes = {label: size * math.prod(sides) for label, size in sizes.items()}
-        unit = image.unit and f"{image.unit}^{len(sides)}"
     fractions = {label: size / total if total else math.nan for label, size in sizes.items()}
-    return {"sizes": sizes, "fractions": fractions, "volumes": volumes, "unit": unit}
+    means = volumes({label: size / image.shape[0] for label, size in sizes.items()}, image)
+    unit = f"{image.unit}^{2 + (image.shape[2] > 1)}" if image.unit and means is not None else None
+    return {"sizes": sizes, "fractions": fractions, "volumes": means, "unit": unit}
 
 
-def agreement(pairs: metrics.Overlap) -> Record:
-    scores = metrics.Agreement.from_overlap(pairs)
+def volumes(sizes: dict[int, float], image: Image | StoredImage) -> dict[int, float] | None:
+    """Areas, for a single slice."""
+    is_volume = image.shape[2] > 1
+    if image.spacing is None or (is_volume and image.geometry.z_step_unknown):
+        return None
+    voxel = math.prod(image.spacing if is_volume else image.spacing[1:])
+    return {label: size * voxel for label, size in sizes.items()}
+
+
+def agreement(pairs: metrics.Overlap, is_mask: bool = False) -> Record:
+    scores = metrics.Agreement.from_overlap(pairs, is_mask)
     return vars(scores) | {"truth_labels": list(scores.matches)}
 
 

@@ -18,7 +18,7 @@ from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.workflows import memory, pictures, routing
 from fuzzyseg.workflows.batch import Failure
-from fuzzyseg.workflows.files import FailedInput, Files, Reading
+from fuzzyseg.workflows.files import CONTENTS, DISCARD, NOTES, FailedInput, Files, Reading
 from fuzzyseg.workflows.records import Record
 from fuzzyseg.workflows.scene import Scene, memory_needed, segment_scene
 
@@ -53,7 +53,8 @@ class SegmentJob:
     @property
     def roles(self) -> list[str]:
         """What to write. The main output goes last: to make, its presence means that the job is done."""
-        return sorted(self.files.outputs, key=lambda role: role == self.main_output) if self.writes else []
+        roles = [role for role, path in self.files.outputs.items() if self.writes and path != DISCARD]
+        return sorted(roles, key=lambda role: role == self.main_output)
 
     @property
     def wanted(self) -> frozenset[str]:
@@ -82,11 +83,15 @@ def _segment_whole(job: SegmentJob) -> Record:
     files = job.files
     with memory.reservation(job.max_memory) as claim:
         scene = Scene.read(files, job.reading, job.per_slice, [job.options], job.wanted, claim)
+        for role in job.roles:
+            if path := files.outputs[role]:
+                formats.check_writable(path, scene.image, CONTENTS[role])
         record, arrays = segment_scene(
             scene, job.options, job.wanted, binary=job.binary, log_base=job.log_base
         )
         for role in job.roles:
             record |= files.write(role, _output(role, arrays, scene), scene.image)
+        record[NOTES] = job.reading.notes(scene.image.pixels.dtype)
         del scene, arrays  # while their memory is still claimed
     return record
 
@@ -123,6 +128,10 @@ class PoolJob:
     cluster: Cluster | None = None
 
 
+class _ColourAndGrey(Exception):
+    pass
+
+
 def save_pooled_model(job: PoolJob) -> tuple[Model | None, dict[str, Failure]]:
     """Fit one model to the inputs that can be read. Also returns why the others cannot, by name."""
     failures: dict[str, Failure] = {}
@@ -130,6 +139,9 @@ def save_pooled_model(job: PoolJob) -> tuple[Model | None, dict[str, Failure]]:
     while model is None:
         try:
             model = api.fit_frames(_frames(job, failures), job.members[0].options)
+        except _ColourAndGrey:  # the grey ones may be RGB files, such as blank tiles
+            members = (replace(each, reading=replace(each.reading, keep_rgb=True)) for each in job.members)
+            job = replace(job, members=tuple(members))
         except FailedInput as error:  # a chunk turned out to be damaged: start again without that file
             failures[error.name] = Failure.of(error)
         except InputError:
@@ -149,12 +161,16 @@ def _frames(pool: PoolJob, failures: dict[str, Failure]) -> Iterator[api.Frame |
         try:
             shape, frames = _open_frames(replace(job, files=files, metrics=frozenset(), cluster=pool.cluster))
             channels = channels or shape[1]
+            if {shape[1], channels} == {1, 3} and not job.reading.keep_rgb:
+                raise _ColourAndGrey
             if shape[1] != channels:
                 raise InputError(
-                    f"it has {shape[1]} channels and the inputs before it {channels}; "
+                    f"its number of channels is {shape[1]}, and that of the inputs before it {channels}; "
                     "fit it apart, or choose channels with --channel"
                 )
             yield from frames
+        except _ColourAndGrey:
+            raise
         except Exception as error:
             failures[files.name] = Failure.of(error)
 

@@ -24,7 +24,7 @@ from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.survey import MOSAIC_PIXELS, SAMPLE_PIXELS
 from fuzzyseg.workflows import chunks, pictures
 from fuzzyseg.workflows.chunks import Cut, StoredBlocks, StoredScene, Tasks
-from fuzzyseg.workflows.files import common
+from fuzzyseg.workflows.files import NOTES, common
 from fuzzyseg.workflows.records import Record
 from fuzzyseg.workflows.scene import Scene, Totals, frame_record, memory_needed, segment_frames
 from fuzzyseg.workflows.validity import solver_sums
@@ -42,7 +42,7 @@ class ChunkedSegmentation:
 
     def __init__(self, job: SegmentJob) -> None:
         self.job, self.options, files = job, job.options, job.files
-        self.scene = StoredScene.open(job.reading.stored(chunks.local_source(files)), files)
+        self.scene = StoredScene.open(job.reading.stored(chunks.local_source(files)), files, job.per_slice)
         self.places = self.scene.frames(job.per_slice)
         self.first = first = self.scene.frame(*self.places[0])
         self._check_outputs()
@@ -95,7 +95,10 @@ class ChunkedSegmentation:
     def run(self) -> Record:
         with ExitStack() as outputs:
             totals = self._by_frames(outputs) if self.frames_fit else self._by_chunks(outputs)
-        return totals.record(self.scene.image, self.job.log_base)
+        job, image = self.job, self.scene.image
+        return totals.record(image, job.log_base, job.binary is not None) | {
+            NOTES: job.reading.notes(image.dtype)
+        }
 
     def _create(self, outputs: ExitStack, block: Any, classes: int) -> Writers:
         """The outputs get their names in the reverse of this order, and only if nothing has failed."""

@@ -53,3 +53,9 @@ def test_a_jpeg_gets_a_lossless_copy_and_a_rerun_adds_nothing(fuzzyseg):
 def test_usage_errors(fuzzyseg, flags):
     save("a.png")
     fuzzyseg(f"add-noise a.png {flags}", code=2)
+
+
+def test_a_range_that_clips_the_input_is_noted(fuzzyseg):
+    tifffile.imwrite("a.tif", GREY.astype("u2") * 16)
+    assert "clips 100%" in fuzzyseg("add-noise a.tif --gaussian 5 --range 0,255").err
+    assert "clips" not in fuzzyseg("add-noise a.tif --gaussian 5 --range 0,4095").err

@@ -129,3 +129,20 @@ def test_methods_lists_and_describes_the_registry(fuzzyseg):
         for fact in (method.citation, method.use, method.reading or "", *(p.name for p in method.parameters)):
             assert fact in text
     assert "flicm" in fuzzyseg("methods flim", code=2).err
+
+
+def test_options_go_to_the_methods_that_take_them(fuzzyseg):
+    compare = "compare a.png -c 3 --gaussian 30 --methods adaptive,fcm --json"
+    usual, crisper = (fuzzyseg(f"{compare} {option}").records for option in ("", "--fuzziness 1.5"))
+    assert crisper[0]["vpc"] == usual[0]["vpc"]
+    assert crisper[1]["vpc"] > usual[1]["vpc"]
+    assert "the methods have no" in fuzzyseg(f"{compare} --param b=0.2", code=2).err
+
+
+def test_a_second_list_of_noise_gives_rows_of_panels(fuzzyseg):
+    fuzzyseg(
+        "compare a.png -c 3 --methods fcm --gaussian 5,9,20 --salt-pepper 0.01,0.1 --metric vpc --plot p.svg"
+    )
+    plot = Path("p.svg").read_text()
+    assert plot.count('id="axes_') == 2
+    assert "<!-- salt-pepper 0.1 -->" in plot

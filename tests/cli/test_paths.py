@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.cli.conftest import bands, listing, load, save
+from tests.formats.samples import save_series
 
 SEGMENT = "segment --method fcm -c 3"
 
@@ -73,6 +74,11 @@ def test_an_image_may_be_its_own_mask(fuzzyseg):
         "a.png --truth b.png -o b.png",
         "a.png --mask b.png --overlay b.png",
         "a.png --save-model a.png",
+        "a.png --save-model b.png",
+        "a.png --save-model {stem}.json",
+        "a.* -o {stem}.png",
+        "[a].png sub -o sub/{name}",
+        "a.* -o {name}.tif --overlay {parent}/{stem}.png",
         "a.png -o x.png --render x.png",
         "a.png sub/a.png -o out",
         "a.png a.bmp",
@@ -151,3 +157,15 @@ def test_a_dicom_series_is_one_input(fuzzyseg, real_data):
     folders = [path for path in (real_data / "formats/dicom").iterdir() if path.is_dir()]
     record = fuzzyseg(f"{SEGMENT} --json -o out/", folders[0]).record
     assert (record["output"], record["unit"]) == (f"out/{folders[0].name}.labels.nii.gz", "mm^3")
+
+
+def test_a_picture_in_a_dicom_series_is_noted(fuzzyseg):
+    save_series(Path("ct"), np.stack([bands()[0]] * 3)), save("ct/photo.png")
+    assert "without photo.png" in fuzzyseg(f"{SEGMENT} ct").err
+
+
+def test_numbers_can_be_had_without_a_label_file(fuzzyseg):
+    save("a.png"), save("b.png")
+    run = fuzzyseg(f"{SEGMENT} . --json -o", os.devnull)
+    assert [record["sizes"] for record in run.records] == [[240] * 3] * 2
+    assert listing() == ["a.png", "b.png"]

@@ -205,3 +205,73 @@ def test_usage_errors_take_one_line_and_write_nothing(fuzzyseg, flags, cause):
     save("a.png")
     assert cause in fuzzyseg(f"segment a.png {flags}", code=2).err
     assert listing() == ["a.png"]
+
+
+def test_a_colourless_rgb_tile_goes_with_colour_ones(fuzzyseg):
+    grey = bands((40, 200))[0]
+    save("a-blank.png", np.full((24, 30, 3), 255, np.uint8)), save("grey.png", np.dstack([grey] * 3))
+    save("colour.png", np.dstack([grey, grey, grey // 2 + 50]))
+    for fit in ("-c 2 --save-model m.json", "--model m.json", "--centers 10:10:10,200:200:200"):
+        run = fuzzyseg(f"{FCM} *.png {fit} -o out/ --json")
+        assert [sorted(record["sizes"]) for record in run.records] == [[0, 720], [360, 360], [360, 360]]
+        assert "the image shows" not in run.err
+
+
+def test_volumes_of_a_time_series_are_means_and_need_a_z_step(fuzzyseg):
+    stack = np.stack([bands((40, 200))[0], bands((40, 200, 200))[0]])
+    sizes = {"PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    tifffile.imwrite("t.ome.tif", stack, metadata={"axes": "TYX", **sizes})
+    tifffile.imwrite("z.ome.tif", stack, metadata={"axes": "ZYX", **sizes})
+    series, volume = fuzzyseg(f"{FCM} t.ome.tif z.ome.tif -c 2 --json").records
+    assert (series["volumes"], series["unit"]) == ([1200, 1680], "um^2")
+    assert [frame["volumes"] for frame in series["frames"]] == [[1440, 1440], [960, 1920]]
+    assert volume["volumes"] is volume["unit"] is None
+
+
+def test_a_mask_of_the_background_fails_its_gate(fuzzyseg):
+    image, truth = bands((40, 40, 200))
+    (
+        save("a.png", image),
+        save("object.png", np.uint8(truth == 3)),
+        save("ink.png", np.uint8(truth != 3) * 255),
+    )
+    gated = f"{FCM} a.png -c 2 --require dice>0.9"
+    fuzzyseg(f"{gated} --binary darkest --truth object.png", code=3)
+    fuzzyseg(f"{gated} --binary brightest --truth object.png")
+    fuzzyseg(f"{gated} --binary brightest --truth ink.png")
+
+
+def test_one_mask_serves_each_slice_only_with_per_slice(fuzzyseg):
+    image, truth = bands()
+    np.save("a.npy", np.stack([image] * 5)), save("roi.png", np.uint8(truth > 1))
+    assert fuzzyseg(f"{FCM} a.npy -c 2 --mask roi.png --per-slice --json").record["sizes"] == [1200, 1200]
+    assert "shape" in fuzzyseg(f"{FCM} a.npy -c 2 --mask roi.png", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("pixels", "option"), [(bands()[0] / 7, "--render"), (np.stack([bands()[0]] * 5), "--overlay")]
+)
+def test_an_output_that_cannot_be_written_is_refused_before_the_fit(fuzzyseg, monkeypatch, pixels, option):
+    np.save("a.npy", pixels)
+    monkeypatch.setattr("fuzzyseg.api.segment_frame", lambda *_: pytest.fail("fitted"))
+    assert ".png cannot hold" in fuzzyseg(f"{FCM} a.npy -c 3 {option} x.png", code=1).err
+
+
+def test_options_without_effect_are_noted(fuzzyseg):
+    save("a.png")
+    run = fuzzyseg("segment a.png -c auto --binary 7 --nodata 300 --json")
+    assert "no class 7" in run.err
+    assert "--nodata 300 masks nothing" in run.err
+    assert "notes" not in run.record
+
+
+def test_a_centre_at_zero_prints_as_zero(fuzzyseg):
+    save("a.png", np.dstack([bands(levels, 0)[0] for levels in ((0, 255, 0), (0, 0, 255), (255, 0, 0))]))
+    assert "e-" not in fuzzyseg("segment a.png -c 3").out
+
+
+def test_overlay_lines_widen_with_the_image(fuzzyseg):
+    for side, width in ((600, 1), (2100, 3)):
+        save("a.png", bands((40, 200), shape=(8, side))[0])
+        fuzzyseg(f"{FCM} a.png -c 2 --overlay o.png")
+        assert (load("o.png")[4] == (255, 0, 96)).all(axis=1).sum() == width

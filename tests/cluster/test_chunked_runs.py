@@ -223,3 +223,10 @@ def test_chunks_follow_the_strips_of_a_file_within_the_memory():
     assert roomy.block == (1, 512, 1024)
     assert roomy.chunk[2] >= 9000
     assert tight.task_bytes <= 20 << 20
+
+
+def test_one_mask_serves_each_slice(both):
+    image, truth = winding(VOLUME)
+    np.save("a.npy", image), np.save("roi.npy", truth[0] > 1)
+    both(f"{SEGMENT} a.npy --per-slice --mask roi.npy -o @.npy")
+    np.testing.assert_array_equal(np.load("cut.npy") > 0, np.broadcast_to(truth[0] > 1, VOLUME))
