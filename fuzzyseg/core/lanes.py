@@ -10,9 +10,10 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
 
-LANES = 64
-"""The same on every processor, so that sums are added in the same order everywhere."""
+LANES = 64 if __cpu_features__.get("AVX512F") else 16
+"""Several registers' worth, to spread the cost of a kernel's loops; more would spill from narrower ones."""
 
 EXP_FLOOR = -40.0
 """`exp` is 0 below this. Products of smaller values would be subnormal, which is slow on some processors."""

@@ -24,7 +24,7 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 FLAGS = ir.VectorType(ir.IntType(1), LANES)
 WORD = ir.IntType(64)
-_GROUPS_AHEAD = 3
+_GROUPS_AHEAD = 192 // LANES
 
 
 class LaneType(types.Type):

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from fuzzyseg.core.lanes import PRIMITIVES
+from fuzzyseg.core.lanes import LANES, PRIMITIVES
 
 
 def _globals_used(function: Callable) -> dict[str, Any]:
@@ -50,4 +50,4 @@ def fingerprint(function: Callable) -> str:
 def toolchain_fingerprint() -> str:
     """Changes whenever the modules that turn a kernel into machine code do."""
     sources = (Path(__file__).with_name(f"{name}.py") for name in ("jit", "lanes", "simd", "sources"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources) + bytes([LANES])).hexdigest()

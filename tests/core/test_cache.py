@@ -32,8 +32,7 @@ for method in ("adaptive", "flicm"):
 
 
 def start(source, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "FUZZYSEG_CACHE"}
-    environment |= {name: str(value) for name, value in variables.items()}
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
     return subprocess.Popen(
         [sys.executable, "-c", source], env=environment, stdout=subprocess.PIPE, text=True
     )
@@ -71,13 +70,17 @@ class TestObjectFiles:
         assert [run(FUZZYSEG_CACHE=tmp_path) for _ in range(2)] == [COLD, WARM]
 
     def test_with_no_writable_home(self, tmp_path):
-        homeless = {"HOME": os.devnull, "XDG_CACHE_HOME": ""}
+        homeless = {"HOME": os.devnull, "XDG_CACHE_HOME": "", "FUZZYSEG_CACHE": ""}
         assert [run(TMPDIR=tmp_path, **homeless) for _ in range(2)] == [COLD, WARM]
         assert run(TMPDIR=os.devnull, **homeless) == COLD
 
 
-@pytest.mark.parametrize("route", ["numba", "python"])
-def test_other_routes_give_the_same_result(route, tmp_path):
-    processes = [start(SEGMENT, FUZZYSEG_KERNELS=name, NUMBA_CACHE_DIR=tmp_path) for name in ("", route)]
+@pytest.mark.parametrize(
+    ("route", "preamble"),
+    [("numba", ""), ("python", ""), ("", "from fuzzyseg.core import lanes; lanes.LANES = 80 - lanes.LANES")],
+    ids=["numba", "python", "other-width"],
+)
+def test_other_routes_give_the_same_result(route, preamble, tmp_path):
+    processes = [start(SEGMENT), start(preamble + SEGMENT, FUZZYSEG_KERNELS=route, NUMBA_CACHE_DIR=tmp_path)]
     expected, found = ([float(word) for word in finish(process).split()] for process in processes)
     assert found == pytest.approx(expected, abs=0.02)
