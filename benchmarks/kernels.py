@@ -8,10 +8,11 @@ import numpy as np
 
 from benchmarks import inputs
 from benchmarks.measure import call, print_table
-from fuzzyseg import api, segment
+from fuzzyseg import segment
 from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.devices import Device
 from fuzzyseg.core.grid import Grid
+from fuzzyseg.methods import blocks
 
 _METHODS = ("adaptive", "agwrfcm", "fgfcm", "fcm-s2", "flicm", "kwflicm", "fcm-gf", "wipfcm")
 _LEAST_SHARE = 0.1  # of a method's time, for a kernel to be listed
@@ -52,7 +53,10 @@ def report() -> None:
         return totals
 
     rows = []
-    with mock.patch.object(Device, "run_pixels", timed), mock.patch.object(api, "SAMPLE_PIXELS", image.size):
+    with (
+        mock.patch.object(Device, "run_pixels", timed),
+        mock.patch.object(blocks, "SAMPLE_PIXELS", image.size),
+    ):
         for method in _METHODS:
             for _ in range(2):
                 launches.clear()

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from fuzzyseg.core.devices import find_device
 from fuzzyseg.core.loading import working_clock
 from fuzzyseg.core.threads import use_threads
 from fuzzyseg.errors import InputError, UsageError
-from fuzzyseg.methods.blocks import FrameBlocks, block_shape
+from fuzzyseg.methods.arrays import as_frame, is_lazy, is_on_gpu
+from fuzzyseg.methods.blocks import FrameBlocks, fits_on_sample, goes_by_blocks
 from fuzzyseg.methods.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
 from fuzzyseg.methods.frame import Blocks, Frame
 from fuzzyseg.methods.labeller import Labeller
@@ -24,20 +22,9 @@ from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.segmentation import Segmentation
 from fuzzyseg.methods.solver import Solver
-from fuzzyseg.methods.survey import MOSAIC_PIXELS, SAMPLE_PIXELS, Survey, tile_shape
+from fuzzyseg.methods.survey import Survey, tile_shape
 
-__all__ = [
-    "Frame",
-    "fit",
-    "fit_frames",
-    "goes_by_blocks",
-    "memory_needed",
-    "segment",
-    "segment_frame",
-    "working_bytes",
-]
-
-_USUAL_MOST_CLASSES = 8  # for memory estimates, when the image decides
+__all__ = ["Frame", "fit", "fit_frames", "segment", "segment_frame"]
 
 
 def segment(
@@ -118,11 +105,11 @@ def segment(
         color_space=color_space,
         value_range=value_range,
         model=model,
-        device=device or ("cuda" if _is_on_gpu(image) else "cpu"),
+        device=device or ("cuda" if is_on_gpu(image) else "cpu"),
     )
-    frame, is_plane = _as_frame(image, mask, channel_axis, spacing, options)
+    frame, is_plane = as_frame(image, mask, channel_axis, spacing, options)
     with use_threads(threads):
-        if _is_lazy(frame.pixels):
+        if is_lazy(frame.pixels):
             from fuzzyseg.methods.lazy import segment_lazily
 
             result = segment_lazily(frame, options)
@@ -150,7 +137,7 @@ def fit(
     options = Options(classes, **keywords)
     pairs = zip(images, itertools.repeat(None), strict=False) if masks is None else _paired(images, masks)
     with use_threads(threads):
-        frames = (_as_frame(*pair, channel_axis, spacing, options)[0] for pair in pairs)
+        frames = (as_frame(*pair, channel_axis, spacing, options)[0] for pair in pairs)
         return fit_frames((_for_fitting(frame, options) for frame in frames), options)
 
 
@@ -163,7 +150,7 @@ def _paired(images: Iterable[Any], masks: Iterable[Any]) -> Iterator[tuple[Any, 
 
 
 def _for_fitting(frame: Frame, options: Options) -> Frame | Blocks:
-    if not _is_lazy(frame.pixels):
+    if not is_lazy(frame.pixels):
         return frame
     from fuzzyseg.methods.lazy import blocks_of
 
@@ -195,119 +182,9 @@ def segment_frame(frame: Frame, options: Options) -> Segmentation:
     )
 
 
-def memory_needed(
-    shape: Sequence[int], dtype: Any, options: Options, memberships: bool = False, threads: int = 1
-) -> int:
-    """Roughly the most bytes that segmenting a (channel, z, y, x) frame takes, the frame itself included."""
-    channels, pixels = shape[0], math.prod(shape[1:])
-    classes = options.class_count or _USUAL_MOST_CLASSES
-    held = pixels * (2 * channels * np.dtype(dtype).itemsize + 2 + 4 * classes * memberships)
-    if options.device != "cpu":
-        return held
-    method = options.chosen_method
-    reach = method.reach_with(options.settings())
-    sides = list(shape[1:])
-    if goes_by_blocks(pixels, options):
-        halo = (method.halo or 0) * reach
-        sides = [min(size, side + 2 * halo) for size, side in zip(sides, block_shape(sides), strict=True)]
-        worked = max(MOSAIC_PIXELS, min(threads * math.prod(sides), 2 * pixels))
-    else:
-        worked = math.prod(side + 2 * reach * (side > 1) for side in sides)
-    return held + worked * working_bytes(channels, shape[1] > 1, options, memberships)
-
-
-def working_bytes(channels: int, is_volume: bool, options: Options, memberships: bool) -> int:
-    """Roughly the bytes that a method holds for each pixel that it is working on."""
-    method, classes = options.chosen_method, options.class_count or _USUAL_MOST_CLASSES
-    per_channel, per_class = method.plane_count
-    planes = (per_channel + 2 * options.fits_field + options.flatten) * channels
-    planes += (per_class + 2 * memberships) * classes + 6 * options.bias_field
-    if method.holds_patches:
-        planes += options.settings().window ** (2 + is_volume)
-    return 4 * planes + 16
-
-
-def _fits_on_sample(pixels: int, options: Options) -> bool:
-    return pixels > SAMPLE_PIXELS and options.chosen_method.fits_on_sample and not options.whole_image_reason
-
-
-def goes_by_blocks(pixels: int, options: Options) -> bool:
-    """Whether a frame of this many pixels is labelled block by block."""
-    return _fits_on_sample(pixels, options) and options.device == "cpu"
-
-
 def _fit_frame(frame: Frame, options: Options) -> tuple[Model, Solver | None]:
     """The model and, if it was fitted on the whole frame, the solver that did it."""
-    if _fits_on_sample(frame.size, options):
+    if fits_on_sample(frame.size, options):
         blocks = FrameBlocks(frame) if isinstance(frame.pixels, np.ndarray) else None
         return fit_survey(Survey.of(frame, tile_shape(frame.shape)), options, blocks), None
     return fit_whole(frame.checked(), options, frame.pixels.dtype)
-
-
-def _is_on_gpu(array: Any) -> bool:
-    # The arrays of numba's CUDA simulator have only the second.
-    return hasattr(array, "__cuda_array_interface__") or hasattr(array, "copy_to_host")
-
-
-def _is_lazy(array: Any) -> bool:
-    # An xarray has the method whatever it holds.
-    return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
-
-
-def _inside(mask: Any) -> Any:
-    return abs(mask) > 0 if mask.dtype.kind == "f" else mask != 0  # NaN is outside
-
-
-def _as_frame(
-    image: Any, mask: Any, channel_axis: int | None, spacing: Sequence[float] | None, options: Options
-) -> tuple[Frame, bool]:
-    """The image in the methods' layout, and whether it came with only two spatial axes."""
-    if _is_on_gpu(image):
-        if options.device != "cuda":
-            raise UsageError("the image is on a GPU: use device='cuda', or copy it to the host")
-        gpu = find_device("cuda")
-        image, mask = gpu.upload(image), None if mask is None else gpu.upload(mask)
-    shape = list(np.shape(image))
-    if channel_axis is not None:
-        if not -len(shape) <= channel_axis < len(shape):
-            raise UsageError(f"channel_axis is {channel_axis}, but the image has {len(shape)} axes")
-        shape.pop(channel_axis)
-    if len(shape) not in (2, 3):
-        raise InputError(
-            f"the image has {len(shape)} spatial axes, not 2 or 3: name any channel axis with channel_axis"
-        )
-    if (
-        channel_axis is None
-        and spacing is None
-        and len(shape) == 3
-        and shape[-1] in (3, 4)
-        and min(shape[:2]) > 4
-    ):
-        raise InputError(
-            f"shape {tuple(shape)} is ambiguous: give channel_axis=-1 for colour, or spacing for a volume"
-        )
-    if mask is not None and list(np.shape(mask)) != shape:
-        raise InputError(f"the mask has shape {np.shape(mask)}, but the image has {tuple(shape)}")
-    if spacing is not None:
-        if np.shape(spacing) != (len(shape),) or not all(0 < step < math.inf for step in spacing):
-            raise UsageError(f"spacing must be {len(shape)} positive numbers, not {spacing!r}")
-        spacing = (1.0, *map(float, spacing))[-3:]
-    if _is_on_gpu(image):
-        from fuzzyseg.core.cuda import as_planes
-
-        valid = None if mask is None else as_planes(mask, None)[0]
-        return Frame(as_planes(image, channel_axis), valid, spacing), len(shape) == 2
-
-    arrays: Any = import_module("dask.array") if _is_lazy(image) else np
-    pixels, valid = arrays.asanyarray(image), None if mask is None else _inside(arrays.asarray(mask))
-    if np.isnan(pixels.shape).any():
-        raise InputError("the array's shape is unknown: call its compute_chunk_sizes() first")
-    if np.ma.isMaskedArray(getattr(pixels, "_meta", pixels)):
-        hidden = arrays.ma.getmaskarray(pixels)
-        shown = ~(hidden if channel_axis is None else hidden.any(channel_axis))
-        pixels, valid = arrays.ma.getdata(pixels), shown if valid is None else shown & valid
-    pixels = arrays.asarray(pixels)
-    pixels = pixels[None] if channel_axis is None else np.moveaxis(pixels, channel_axis, 0)
-    if len(shape) == 2:
-        pixels, valid = pixels[:, None], None if valid is None else valid[None]
-    return Frame(pixels, valid, spacing), len(shape) == 2

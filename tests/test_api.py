@@ -8,6 +8,7 @@ import pytest
 
 import fuzzyseg
 from fuzzyseg import InputError, Model, UsageError, api, segment
+from fuzzyseg.methods import blocks
 from tests.images import accuracy, noisy, quadrants
 
 TRUTH = quadrants((64, 72))
@@ -144,7 +145,7 @@ def test_pooling_refuses_mixed_sample_types():
 def test_large_image_is_fitted_as_if_whole(monkeypatch):
     image = noisy(40 + 60 * quadrants((1100, 1200)), 25)
     by_blocks = segment(image, 4, method="agwrfcm")
-    monkeypatch.setattr(api, "SAMPLE_PIXELS", image.size)
+    monkeypatch.setattr(blocks, "SAMPLE_PIXELS", image.size)
     whole = segment(image, 4, method="agwrfcm")
     image[:] = 0  # memberships are made later, and must not see this
     np.testing.assert_allclose(by_blocks.centers, whole.centers, atol=1e-3)

@@ -9,9 +9,10 @@ import numpy as np
 
 from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.filters import valid_as_planes
-from fuzzyseg.core.fuzzy import Data, partition, power
+from fuzzyseg.core.fuzzy import power
 from fuzzyseg.core.lanes import At, Planes, Slots, log, maximum, where
 from fuzzyseg.core.smooth_fields import PolynomialField, WideGaussian
+from fuzzyseg.core.steps import Data, partition
 from fuzzyseg.methods.classical import AHMED, alpha, with_neighbours
 from fuzzyseg.methods.fcm import Fcm
 from fuzzyseg.methods.method import Method, Parameter, Settings

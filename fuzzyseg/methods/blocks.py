@@ -13,6 +13,8 @@ from fuzzyseg.core.threads import map_parallel
 from fuzzyseg.methods.frame import Box, Frame, Summand, boxes, with_halo
 from fuzzyseg.methods.labelling import label_block
 from fuzzyseg.methods.model import Model
+from fuzzyseg.methods.options import Options
+from fuzzyseg.methods.survey import SAMPLE_PIXELS
 
 # Halos cost a volume far more than they cost a plane, so its blocks are larger.
 PLANE_BLOCK, VOLUME_BLOCK = (1, 512, 1024), (128, 256, 256)
@@ -20,6 +22,15 @@ PLANE_BLOCK, VOLUME_BLOCK = (1, 512, 1024), (128, 256, 256)
 
 def block_shape(shape: Sequence[int]) -> tuple[int, ...]:
     return VOLUME_BLOCK if shape[0] > 1 else PLANE_BLOCK
+
+
+def fits_on_sample(pixels: int, options: Options) -> bool:
+    return pixels > SAMPLE_PIXELS and options.chosen_method.fits_on_sample and not options.whole_image_reason
+
+
+def goes_by_blocks(pixels: int, options: Options) -> bool:
+    """Whether a frame of this many pixels is labelled block by block."""
+    return fits_on_sample(pixels, options) and options.device == "cpu"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fuzzyseg.core.fuzzy import Neighbours, Terms, partition, recenter
+from fuzzyseg.core.steps import Neighbours, Terms, partition, recenter
 from fuzzyseg.methods.fcm import Bandwidth, Fcm, MembershipFilter, SpatialTerm
 from fuzzyseg.methods.method import Settings
 from fuzzyseg.methods.scene import Scene

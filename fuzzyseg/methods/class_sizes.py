@@ -8,7 +8,6 @@ import numpy as np
 
 from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import (
-    Data,
     pull,
     pull_slots,
     squared_distance,
@@ -18,6 +17,7 @@ from fuzzyseg.core.fuzzy import (
     weighted_means,
 )
 from fuzzyseg.core.lanes import At, Planes, Slots, where
+from fuzzyseg.core.steps import Data
 from fuzzyseg.methods.fcm import Levels
 from fuzzyseg.methods.method import Method, Parameter
 from fuzzyseg.methods.solver import Fit, Solver

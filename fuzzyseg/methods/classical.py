@@ -12,8 +12,9 @@ import numpy as np
 
 from fuzzyseg.core import filters
 from fuzzyseg.core.compiler import kernel
-from fuzzyseg.core.fuzzy import Terms, squared_difference
+from fuzzyseg.core.fuzzy import squared_difference
 from fuzzyseg.core.lanes import At, Planes, Slots, maximum, rint
+from fuzzyseg.core.steps import Terms
 from fuzzyseg.methods.fcm import Fcm, Levels, Prefilter
 from fuzzyseg.methods.method import Method, Parameter, Settings
 from fuzzyseg.methods.scale import SPREAD

@@ -12,9 +12,10 @@ import numpy as np
 from fuzzyseg.core import histogram
 from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.devices import HOST
-from fuzzyseg.core.fuzzy import Data, Terms, partition, pull, squared_distance, weighted_means
+from fuzzyseg.core.fuzzy import pull, squared_distance, weighted_means
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.core.lanes import At, Planes, Slots
+from fuzzyseg.core.steps import Data, Terms, partition
 from fuzzyseg.methods.method import Settings
 from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.solver import Fit, Iterative

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzzyseg.core.fuzzy import SecondImage, Terms
 from fuzzyseg.core.lanes import Planes
+from fuzzyseg.core.steps import SecondImage, Terms
 from fuzzyseg.methods.classical import CHEN_ZHANG, alpha, mean_image, median_image
 from fuzzyseg.methods.fcm import Fcm, Levels, Prefilter, deviation_bandwidth
 from fuzzyseg.methods.method import Method, Parameter, Settings

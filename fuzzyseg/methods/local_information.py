@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from fuzzyseg.core.compiler import kernel
-from fuzzyseg.core.fuzzy import Neighbours
 from fuzzyseg.core.grid import Window
 from fuzzyseg.core.lanes import At, Planes, Slots, exp, log, maximum, minimum
+from fuzzyseg.core.steps import Neighbours
 from fuzzyseg.methods.carried import Carried
 from fuzzyseg.methods.fcm import deviation_bandwidth
 from fuzzyseg.methods.kernel_distance import BANDWIDTH_READING

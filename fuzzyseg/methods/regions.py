@@ -9,19 +9,11 @@ from functools import partial
 import numpy as np
 
 from fuzzyseg.core.compiler import kernel
-from fuzzyseg.core.fuzzy import (
-    Data,
-    harden,
-    partition,
-    pull,
-    pull_slots,
-    store,
-    to_memberships,
-    weighted_means,
-)
+from fuzzyseg.core.fuzzy import harden, pull, pull_slots, store, to_memberships, weighted_means
 from fuzzyseg.core.grid import Grid, spread_out
 from fuzzyseg.core.lanes import At, Planes, Slots, log, maximum, sqrt
 from fuzzyseg.core.morphology import watershed
+from fuzzyseg.core.steps import Data, partition
 from fuzzyseg.methods.colony import ant_colony
 from fuzzyseg.methods.color import colors_to_features
 from fuzzyseg.methods.fcm import Fcm

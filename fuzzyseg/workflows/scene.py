@@ -12,6 +12,8 @@ import numpy as np
 
 from fuzzyseg import api, metrics
 from fuzzyseg.formats import Image, StoredImage
+from fuzzyseg.methods import footprint
+from fuzzyseg.methods.blocks import goes_by_blocks
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.workflows import pictures, records, scores
@@ -90,8 +92,8 @@ def memory_needed(
 ) -> int:
     times, channels, depth, *plane = shape
     frame = (channels, 1 if per_slice else depth, *plane)
-    by_blocks = api.goes_by_blocks(math.prod(frame[1:]), options)
-    fitting = api.memory_needed(
+    by_blocks = goes_by_blocks(math.prod(frame[1:]), options)
+    fitting = footprint.memory_needed(
         frame, dtype, options, "memberships" in wanted or ("vpc" in wanted and not by_blocks), threads
     )
     bytes_a_pixel = {

@@ -18,6 +18,7 @@ from fuzzyseg.errors import InputError
 from fuzzyseg.formats import ChunkWriter, Image
 from fuzzyseg.methods.blocks import block_shape
 from fuzzyseg.methods.fitting import model_for_blocks
+from fuzzyseg.methods.footprint import working_bytes
 from fuzzyseg.methods.frame import Blocks, Box, Frame, all_of
 from fuzzyseg.methods.labelling import labels_of, memberships_of, scene_for, solver_for
 from fuzzyseg.methods.model import Model
@@ -57,7 +58,7 @@ class ChunkedSegmentation:
             return
         if obstacle := self.options.chunk_obstacle:
             raise InputError(obstacle)
-        self.pixel_bytes = api.working_bytes(channels, first.shape[0] > 1, self.options, True)
+        self.pixel_bytes = working_bytes(channels, first.shape[0] > 1, self.options, True)
         self.survey_bytes = SAMPLE_PIXELS * (channels * dtype.itemsize + 1)
         fit_bytes = MOSAIC_PIXELS * self.pixel_bytes + _SURVEYS_HELD * self.survey_bytes
         self.tasks = replace(self.tasks, held=0 if self.options.model else fit_bytes)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 
-from fuzzyseg import api, metrics
+from fuzzyseg import metrics
 from fuzzyseg.core.devices import HOST, on_host
-from fuzzyseg.methods.blocks import FrameBlocks
+from fuzzyseg.methods.blocks import FrameBlocks, goes_by_blocks
 from fuzzyseg.methods.frame import Box, Frame
 from fuzzyseg.methods.labelling import scene_for, solver_for
 from fuzzyseg.methods.model import Model
@@ -16,7 +16,7 @@ from fuzzyseg.methods.solver import Solver
 
 
 def validity_sums(frame: Frame, result: Segmentation, options: Options) -> metrics.PartitionSums:
-    if api.goes_by_blocks(frame.size, options):
+    if goes_by_blocks(frame.size, options):
         return FrameBlocks(frame).total(functools.partial(block_sums, result.model), result.model.halo)
     return solver_sums(result.model, result.make_solver(), (slice(None),) * 3)
 

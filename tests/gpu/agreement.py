@@ -5,9 +5,8 @@ import pytest
 from numba import cuda
 
 import fuzzyseg
-from fuzzyseg import api
 from fuzzyseg.core.devices import CUDA_IS_SIMULATED
-from fuzzyseg.methods import fitting
+from fuzzyseg.methods import blocks, fitting
 from fuzzyseg.methods.registry import METHODS
 from tests.images import noisy, quadrants
 
@@ -50,7 +49,7 @@ def test_device_arrays_in_and_out(name):
 
 @pytest.mark.parametrize("name", ["adaptive", "flicm"])
 def test_large_image_is_sampled_on_the_device(name, monkeypatch):
-    for module in (api, fitting):
+    for module in (blocks, fitting):
         monkeypatch.setattr(module, "SAMPLE_PIXELS", 10)
     image = example(PLANE)
     on_gpu = fuzzyseg.segment(cuda.to_device(image), 4, method=name, **FEW)

@@ -10,7 +10,7 @@ import pytest
 import fuzzyseg
 from fuzzyseg import api
 from fuzzyseg.core.devices import Device
-from fuzzyseg.methods import fitting, survey
+from fuzzyseg.methods import fitting, labeller, survey
 from fuzzyseg.methods.registry import METHODS
 from tests.images import noisy, quadrants
 
@@ -62,7 +62,7 @@ def device(monkeypatch):
         "numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0))
     )
     device = Compiling()
-    for module in (api, fitting):
+    for module in (labeller, fitting):
         monkeypatch.setattr(module, "find_device", lambda name: device)
     return device
 
