@@ -1,5 +1,7 @@
+import nibabel
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from fuzzyseg import segment
@@ -19,6 +21,10 @@ def normal(sigma, shape=TRUTH.shape, seed=1):
 
 def uniform(seed):
     return np.random.default_rng(seed).random(TRUTH.shape)
+
+
+def dice(found, wanted):
+    return 2 * (found & wanted).sum() / (found.sum() + wanted.sum())
 
 
 def best_blur_error(image, truth):
@@ -80,8 +86,56 @@ def test_makes_half_the_errors_of_the_best_blur(name):
 )
 def test_keeps_thin_and_small_classes(truth, sigma):
     found = segment(100.0 * truth + normal(sigma), truth.max() + 1).labels == truth.max() + 1
-    wanted = truth == truth.max()
-    assert 2 * (found & wanted).sum() / (found.sum() + wanted.sum()) > 0.9
+    assert dice(found, truth == truth.max()) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["clean", "colour", "saturated", "impulses"])
+def test_keeps_the_strokes_of_anti_aliased_text(kind):
+    page = Image.new("L", (300, 150), 255)
+    for line in range(7):
+        font = ImageFont.load_default(12 + line)
+        ImageDraw.Draw(page).text((4, 20 * line), "The quick brown fox jumps over it", 0, font)
+    grey = np.array(page)
+    image = {
+        "clean": [grey],
+        "colour": [grey, grey, grey // 2 + 128],
+        "saturated": [noisy(1.05 * grey, 6)],
+        "impulses": [with_impulses(grey, 0.05)],
+    }[kind]
+    assert dice(segment(np.array(image), 2, channel_axis=0).labels == 1, grey < 128) > 0.85
+
+
+def test_soft_edges_are_neither_a_class_nor_part_of_the_object():
+    truth = np.hypot(X - 70, Y - 80) < 30
+    result = segment(ndimage.gaussian_filter(200.0 * truth, 1).round(), "auto")
+    assert len(result.centers) == 2
+    assert dice(result.labels == 2, truth) > 0.99
+
+
+def test_random_impulses_on_a_flat_image_are_not_taken_for_its_noise():
+    truth = blobs((160, 160), 6, 8)
+    result = segment(np.where(uniform(1) < 0.2, 255 * uniform(2), 30 + 39 * truth).astype(np.uint8), 6)
+    assert result.estimates["noise"] == 0
+    assert accuracy(result, truth) > 0.98
+
+
+def test_keeps_every_class_of_an_intricate_image_under_heavy_noise():
+    truth = blobs((160, 160), 4, 3)
+    assert accuracy(segment(truth + normal(1), 4), truth) > 0.75
+
+
+def test_finds_broad_regions_whose_contrast_is_far_below_the_noise():
+    truth = blobs((160, 160), 2, 12)
+    speckle = np.random.default_rng(0).exponential(size=truth.shape)
+    assert accuracy(segment((1 + truth) * speckle, 2), truth) > 0.9
+
+
+def test_a_masked_brain_slice_is_not_taken_for_grain(real_data):
+    image, truth = (
+        np.asarray(nibabel.load(real_data / f"brainweb-head/t1_2mm{part}.nii.gz").dataobj)[:, 30]
+        for part in ("", ".truth")
+    )
+    assert np.mean((segment(image, 3, mask=truth > 0).labels == truth)[truth > 0]) > 0.88
 
 
 def test_finds_a_small_class_beside_large_ones_even_when_asked_for_too_many():
@@ -125,6 +179,7 @@ FEATURELESS = {
     "correlated": ndimage.gaussian_filter(normal(1), 1),
     "enlarged": np.kron(normal(1, (80, 80)), np.ones((2, 2))),
     "faint shading": normal(1) + X / 50,
+    "vignetting": np.random.default_rng(0).poisson(2000 - ((X - 80) ** 2 + (Y - 80) ** 2) / 20),
     "impulses": with_impulses(np.full(TRUTH.shape, 100), 0.1),
     "hot pixels": normal(1) + 1000 * (uniform(3) < 3e-4),
 }

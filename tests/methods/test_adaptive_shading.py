@@ -23,6 +23,12 @@ def test_recovers_a_field(truth, field):
     np.testing.assert_allclose(result.corrected * result.field, image, atol=0.01)
 
 
+def test_the_field_does_not_swallow_noisy_bands():
+    truth = (X * 1.499 + 1.5).astype(int)
+    field = 0.8 + 0.4 * np.exp(-((X - 0.3) ** 2 + Y**2) / 0.6)
+    assert accuracy(segment((truth + 1) * field + 0.4 * NOISE, 3, bias_field=True), truth) > 0.99
+
+
 def test_invents_no_field():
     truth = blobs(X.shape, 3, 12)
     np.testing.assert_allclose(segment(50 * (truth + 1) + 5 * NOISE, 3, bias_field=True).field, 1, atol=0.02)
@@ -50,7 +56,7 @@ def test_the_field_helps_on_simulated_mri(real_data):
         np.mean((segment(image, 3, mask=truth, bias_field=fits).labels == truth)[truth > 0])
         for fits in (False, True)
     )
-    assert with_field > plain > 0.9
+    assert with_field - 0.01 > plain > 0.9
 
 
 def objects(radius):
@@ -62,7 +68,7 @@ def dice(found, wanted):
     return 2 * (found & wanted).sum() / (found.sum() + wanted.sum())
 
 
-@pytest.mark.parametrize("radius", [0, 5, 18])
+@pytest.mark.parametrize("radius", [0, 5, 18, 26])
 @pytest.mark.parametrize("is_dark", [True, False])
 def test_flattening_uncovers_dark_and_bright_objects(is_dark, radius):
     wanted = objects(radius)
@@ -77,6 +83,28 @@ def test_flattening_copes_with_impulses_and_masks(method):
     image = with_impulses(BACKGROUND * (1 - 0.6 * wanted) + 4 * NOISE, 0.02)
     labels = segment(image, 2, method=method, flatten=True, mask=valid).labels
     assert dice(labels == 1, wanted & valid) > 0.8
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [objects(0), (np.indices(X.shape) % [[[22]], [[6]]] < [[[12]], [[2]]]).all(0)],
+    ids=["line", "text"],
+)
+def test_flattening_keeps_thin_bright_objects_among_impulses(wanted):
+    image = with_impulses(0.9 * BACKGROUND + 60 * wanted + 4 * NOISE, 0.05)
+    assert dice(segment(image, 2, flatten=True).labels == 2, wanted) > 0.9
+
+
+def test_flattening_keeps_dim_broad_objects_beside_bright_ones():
+    bright, dim = (np.hypot(X - middle, Y) < 0.2 for middle in (-0.4, 0.4))
+    labels = segment(BACKGROUND + 100 * bright + 70 * dim + 4 * NOISE, 2, flatten=True).labels
+    assert dice(labels == 2, bright | dim) > 0.95
+
+
+def test_flattening_removes_machining_marks():
+    wanted, marks = np.hypot(X - 0.3, Y) < 0.07, 1 + 0.15 * np.repeat(NOISE[0, :80], 2)
+    labels = segment(BACKGROUND * marks * (1 - 0.35 * wanted) + 3 * NOISE, 2, flatten=True).labels
+    assert dice(labels == 1, wanted) > 0.85
 
 
 def test_a_flattened_flawless_surface_is_one_class():

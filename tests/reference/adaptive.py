@@ -11,7 +11,7 @@ def at(x, limit):
 
 def cleaned(x, grid, near, noise):
     far = 3 * noise["sigma"] + 25.5
-    if noise["pepper"] + noise["salt"] + noise["strays"] > 0.001:
+    if noise["takes_medians"]:
         for _ in range(3):
             median = grid.median(x)
             strays = (abs(x - median) > far) & (noise["strays"] > 0.001)

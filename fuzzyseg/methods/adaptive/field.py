@@ -16,6 +16,7 @@ from fuzzyseg.methods.scale import SPREAD
 from fuzzyseg.methods.scene import Scene
 
 _DEGREE = 3
+_STIFFNESS = np.array([0, 0.6, 1.8, 11])  # by degree; a limp field follows the anatomy
 _SAMPLE = 1 << 15
 _LAG = 6
 _MOST_ROUNDS = 20
@@ -52,7 +53,9 @@ class _Fitter:
         self.grid, self.zero = scene.grid, zero_of(scene)
         self.probe = probe = Probe(scene, _SAMPLE)
         self.polynomial = PolynomialField(scene.grid, _DEGREE)
-        self.smoothed = search.smooth(max(search.first_width(classes), 0.55))
+        self.degrees = np.unravel_index(np.flatnonzero(self.polynomial.used), self.polynomial.sizes)
+        # The field itself passes for contrast, so the classes are closer than they seem.
+        self.smoothed = search.smooth(max(search.first_width(classes + 2), 0.55))
         self.values = probe.read(self.smoothed).astype(float) - self.zero
         self.unsmoothed = tamed(probe.read(search.cleaned)) - self.zero
         self.terms = self._terms_at(probe.places)
@@ -65,9 +68,8 @@ class _Fitter:
     def _terms_at(self, places: np.ndarray) -> np.ndarray:
         polynomial, terms = self.polynomial, np.float32(1)
         indices = np.unravel_index(places - self.grid.origin, self.grid.padded)
-        degrees = np.unravel_index(np.flatnonzero(polynomial.used), polynomial.sizes)
         for basis, degree, index, border in zip(
-            polynomial.bases, degrees, indices, self.grid.border, strict=True
+            polynomial.bases, self.degrees, indices, self.grid.border, strict=True
         ):
             terms = terms * basis[degree].astype(np.float32).take(index - border, 1)
         return np.asarray(terms)
@@ -86,7 +88,7 @@ class _Fitter:
         coefficients = np.zeros(len(terms))
         for tolerance in (0.1, 0.05, 0.03):
             errors = (rises - coefficients @ terms) / tolerance
-            coefficients = _least_squares(terms, rises, weights / (1 + errors**2) ** 2)
+            coefficients = np.linalg.solve(*_normal_equations(terms, rises, weights / (1 + errors**2) ** 2))
         return coefficients
 
     def _gains(self, coefficients: np.ndarray) -> np.ndarray:
@@ -111,9 +113,8 @@ class _Fitter:
             power = (expected**2).sum(0) + 1e-6
             if is_free:  # each class's level is one more unknown, so that it need not creep along
                 terms = np.concatenate([terms, labels == np.arange(len(levels))[:, None]])
-            step = _least_squares(
-                terms, ((values - expected) * expected).sum(0) / power, self.weights * power
-            )
+            errors = ((values - expected) * expected).sum(0) / power
+            step = self._step(coefficients, terms, errors, self.weights * power)
             coefficients = coefficients + step[: len(coefficients)]
             if is_free:
                 levels = class_means(
@@ -126,6 +127,17 @@ class _Fitter:
             self._normalise(coefficients)
         return cost, coefficients
 
+    def _step(
+        self, now: np.ndarray, terms: np.ndarray, errors: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Least squares, at a price for the coefficients that `now` would then have."""
+        normal, right = _normal_equations(terms, errors, weights)
+        misfit = errors**2 @ weights / (weights.sum() + 1e-30)
+        prices, own = misfit * _STIFFNESS[np.sum(self.degrees, 0)], np.arange(len(now))
+        normal[own, own] += prices
+        right[own] -= prices * now
+        return np.linalg.solve(normal, right)
+
     def _cost(self, gains: np.ndarray, levels: np.ndarray) -> float:
         """A field that has swallowed the classes leaves small residuals too, but only by cutting up noise."""
         probe = self.probe
@@ -137,9 +149,11 @@ class _Fitter:
         return float(np.log(variance) / 2 + outline_cost(labels, others, probe.weights, len(levels)))
 
 
-def _least_squares(terms: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _normal_equations(
+    terms: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The slight ridge keeps the polynomial tame where the image has nothing to show."""
     weighted = terms * (weights / (weights.sum() + 1e-30)).astype(np.float32)
     normal = (weighted @ terms.T).astype(float)
     ridge = 1e-4 * normal.diagonal().mean() + 1e-12
-    return np.linalg.solve(normal + ridge * np.eye(len(terms)), weighted @ targets.astype(np.float32))
+    return normal + ridge * np.eye(len(terms)), (weighted @ targets.astype(np.float32)).astype(float)

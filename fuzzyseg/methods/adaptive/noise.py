@@ -19,7 +19,7 @@ from fuzzyseg.methods.scene import Scene
 NEVER = 1e30
 """A limit or distance that no pixel reaches."""
 REPAIR_PASSES = 3
-_COMMON = 0.001  # the share of lone outliers from which clumps of them are to be expected too
+COMMON = 0.001  # the share of lone outliers from which clumps of them are to be expected too
 _WIDEST_PASS = 1.5  # the variance of the widest bell that five taps can hold
 
 
@@ -33,14 +33,20 @@ class Noise(NamedTuple):
     salt: float = 0.0
     strays: float = 0.0
     """The shares of samples that are `far` from all their neighbours: at each limit, and anywhere else."""
+    takes_medians: bool = False
+    """Whether outliers are so common that medians must stand in for them."""
 
     @property
     def far(self) -> float:
         return 3 * self.sigma + SPREAD / 10
 
     @property
+    def lone(self) -> float:
+        return self.pepper + self.salt + self.strays
+
+    @property
     def has_impulses(self) -> bool:
-        return self.pepper + self.salt + self.strays > _COMMON
+        return self.lone > COMMON
 
 
 def is_at(value: Value, limit: float) -> Value:
@@ -57,8 +63,16 @@ def noise_levels(scene: Scene, probe: Probe, lag: int = 1) -> np.ndarray:
     # Flat areas say nothing about the noise beside them, and noise-free edges have equal pixels along them.
     is_rough = is_free & (corners != corners[0]).any(0)
     is_noisy = is_free & (corners[0] != corners[1]) & (corners[2] != corners[3]) & (differences > 1e-3)
-    levels = [median_of(channel[rough]) for channel, rough in zip(differences, is_rough, strict=True)]
-    return np.where(is_noisy.sum(1) > 0.02 * is_free.sum(1), levels, 0) / 1.349
+    medians = [median_of(channel[rough]) for channel, rough in zip(differences, is_rough, strict=True)]
+    levels = np.where(is_noisy.sum(1) > 0.02 * is_free.sum(1), medians, 0) / 1.349
+    # Noise of many grey levels seldom repeats a value. Impulses and soft edges on a flat ground often do.
+    steps = abs(corners[[0, 0, 0, 1, 1, 2]] - corners[[1, 2, 3, 2, 3, 3]])
+    ties, quantum = (steps == 0).sum(0), np.where(steps > 0, steps, NEVER).min((0, 2))
+    untied, edged, flat = (
+        (is_whole & test).sum(1) for test in (ties == 0, (ties > 1) & (ties < 6), ties == 6)
+    )
+    is_flat = (edged > 0.4 * untied) & (flat > 0.2 * is_whole.sum()) & (levels > 3 * quantum)
+    return np.where(is_flat, 0.0, levels)
 
 
 @kernel
@@ -103,9 +117,9 @@ def clamped(scene: Scene, noise: Noise) -> tuple[Planes, Noise]:
 
 def cleaned(scene: Scene, noise: Noise) -> Planes:
     """The image without its outliers. Where they are common, medians stand in for all suspect values."""
-    if not noise.has_impulses:
+    if not noise.takes_medians:
         return clamped(scene, noise)[0]
-    image, rule = scene.image, (noise.low, noise.high, noise.far if noise.strays > _COMMON else NEVER)
+    image, rule = scene.image, (noise.low, noise.high, noise.far if noise.strays > COMMON else NEVER)
     for _ in range(REPAIR_PASSES):
         medians = median(scene.grid, image, 3)
         scene.grid.run(_keep_unsuspected, image, rule, medians)
@@ -113,19 +127,37 @@ def cleaned(scene: Scene, noise: Noise) -> Planes:
     return scene.grid.mirror(image)
 
 
+def measured_and_cleaned(scene: Scene, probe: Probe, sigma: float) -> tuple[Noise, Planes]:
+    image, noise = clamped(scene, Noise(sigma, scene.scale.lowest, scene.scale.highest))
+    if not noise.has_impulses:
+        return noise, image
+    repaired = cleaned(scene, noise._replace(takes_medians=True))
+    changes = abs(probe.read(repaired) - probe.read(scene.image))
+    rate = (changes > noise.far + 2 * sigma).mean(0) @ probe.weights
+    # Impulses at that rate would often be alone. If these seldom are, the medians have erased thin strokes.
+    # Speckle clumps too, so with noise it takes more evidence.
+    expected = rate * (1 - rate) ** (2 * len(directions(scene)[0]))
+    if noise.lone < expected * (0.25 if sigma else 0.85):
+        return noise, image
+    return noise._replace(takes_medians=True), repaired
+
+
+@functools.lru_cache(64)
+def _taps(passes: int, *widths: float) -> tuple[np.ndarray, float]:
+    """A row for each axis, and what all the passes multiply the deviation of independent noise by."""
+    sides = np.square(widths) / max(passes, 1) / 4
+    taps = np.array([np.convolve(row, row) for row in np.c_[sides, 1 - 2 * sides, sides]])
+    responses = (functools.reduce(np.convolve, [row] * passes, np.ones(1)) for row in taps)
+    return taps, math.prod(math.sqrt(response @ response) for response in responses)
+
+
 class Smoothing:
     """A near-Gaussian blur with a deviation of `width` finest pixels, as repeated passes of five taps."""
 
     def __init__(self, scene: Scene, width: float) -> None:
         self.grid, self.passes = scene.grid, math.ceil(width**2 / _WIDEST_PASS)
-        sides = (width * closeness(scene)[list(self.grid.axes)]) ** 2 / max(self.passes, 1) / 4
-        self.taps = np.array([np.convolve(row, row) for row in np.c_[sides, 1 - 2 * sides, sides]])
-
-    @property
-    def noise_gain(self) -> float:
-        """What it multiplies the deviation of independent noise by."""
-        responses = (functools.reduce(np.convolve, [row] * self.passes, np.ones(1)) for row in self.taps)
-        return math.prod(math.sqrt(response @ response) for response in responses)
+        widths = width * closeness(scene)[list(self.grid.axes)]
+        self.taps, self.noise_gain = _taps(self.passes, *widths)
 
     def __call__(self, planes: Planes) -> Planes:
         if not self.passes:

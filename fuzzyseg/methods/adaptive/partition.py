@@ -115,6 +115,11 @@ class Cloud:
     def is_bell(self) -> bool:
         return self.least_squares(2).cost - self.whole.cost > _BELL_COST
 
+    @property
+    def skew(self) -> float:
+        thirds = self.whole.residuals**3 @ self.weights
+        return float(abs(thirds / self.whole.covariance.diagonal() ** 1.5).max())
+
     def settled(self, centers: np.ndarray) -> Partition:
         """Lloyd's iteration, measuring distances by the spread within the classes."""
         partition = Partition(self, nearest(self.values, centers))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from fuzzyseg.core.grid import spread_out
@@ -20,10 +22,15 @@ def closeness(scene: Scene) -> np.ndarray:
 
 def directions(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """An offset for each opposite pair of the 8 neighbours (18 in a volume), and one over its length."""
-    steps, scales = scene.grid.steps(3, center=False), closeness(scene)
-    steps = steps[len(steps) // 2 :]
-    steps = steps[(abs(steps).sum(1) < 3) & ~steps[:, scales == 0].any(1)]
-    return steps @ scene.grid.strides, 1 / np.linalg.norm(steps / np.maximum(scales, 1e-9), axis=1)
+    steps, nearness = _steps(*closeness(scene))
+    return steps @ scene.grid.strides, nearness
+
+
+@functools.lru_cache(64)
+def _steps(*scales: float) -> tuple[np.ndarray, np.ndarray]:
+    steps = np.indices((3, 3, 3)).reshape(3, -1).T[14:] - 1
+    steps = steps[(abs(steps).sum(1) < 3) & ~steps[:, np.equal(scales, 0)].any(1)]
+    return steps, 1 / np.linalg.norm(steps / np.maximum(scales, 1e-9), axis=1)
 
 
 def median_of(values: np.ndarray) -> float:
@@ -65,20 +72,30 @@ class Probe:
 
     def spans(self, step: int, lag: int) -> np.ndarray:
         """Whether each sample can go `lag` steps without crossing an edge or a gap between tiles."""
-        places = self.places + step * np.c_[[(lag + 1) // 2, lag]]
+        places = self.places + step * np.arange(lag, 0, -2)[:, None]
         return self.grid.counted.take(places, mode="clip").all(0)
 
     def read(self, planes: np.ndarray, offset: int = 0) -> np.ndarray:
         return planes.take(self.moved(offset), -1)
 
-    def slopes(self, planes: np.ndarray, gains: np.ndarray | float = 1.0) -> np.ndarray:
+    def slopes(
+        self, planes: np.ndarray, gains: np.ndarray | float = 1.0, is_noisy: bool = True
+    ) -> np.ndarray:
         """Each sample's squared gradient, as a multiple of the typical one. A ridge or trough has none."""
         here = self.read(planes)
         rises = np.array([self.read(planes, step) - here for step in self.axes]) * gains
         falls = np.array([here - self.read(planes, -step) for step in self.axes]) * gains
         squares = ((rises + falls) ** 2).sum((0, 1))
-        typical = median_of(squares[self.is_even & (squares > 1e-6)]) or 1.0
+        # Beside noise, a flat background would make every noisy pixel seem steep.
+        typical = max(
+            median_of(squares[self.is_even & (squares >= 1e-6 * is_noisy)]), 1e-6 if is_noisy else 1
+        )
         return 4 * np.maximum((rises * falls).sum(1), 0).sum(0) / typical
+
+    def bends(self, planes: np.ndarray, offset: int, weights: np.ndarray) -> np.ndarray:
+        """Second differences, less their mean."""
+        bends = self.read(planes, offset) + self.read(planes, -offset) - 2.0 * self.read(planes)
+        return bends - (bends @ weights)[:, None]
 
     def variance(self, values: np.ndarray) -> np.ndarray:
         return (values - (values @ self.weights)[:, None]) ** 2 @ self.weights

@@ -32,20 +32,30 @@ class Adaptive(Solver):
     """The statistics of a noise-free image hold only its halo: its pixels go to the nearest centre."""
 
     field: Planes | None = None
+    _prepared: tuple[Planes, Planes] | None = None
+    """The cleaned and smoothed copies that the fit made, until the first labelling."""
 
     def fit(self, classes: int, start: np.ndarray | None) -> Fit:
         search = Search(self.scene.on_host())
         levels = search.exact_levels(classes)
-        if levels is not None and (start is None or len(levels) == classes):
+        if levels is not None and start is not None and len(levels) != classes:
+            levels = None
+        if levels is None and search.is_noise_free and not self.settings.bias_field:
+            levels = (search.find(classes) if start is None else search.from_centers(start)).seeds
+        if levels is not None:
             return Fit(levels, {"halo": 0}, 0, True, _estimates(search.scene, Noise(0, 0, 0), 0.0, 0.0))
         if self.settings.bias_field:
             search = Search(corrected(search.scene, fit_field(search, classes)))
         while True:
             found = search.find(classes) if start is None else search.from_centers(start)
+            search.keep_only(found.width)
             fit, is_supported = self._fit_from(search, found)
             if is_supported or start is not None:
                 break
             classes = min(classes - 1, len(fit.centers))
+        if search.scene is self.scene:
+            self._prepared = search.cleaned, search.smooth(found.width)
+        del search
         self.adopt(fit)
         return fit
 
@@ -58,21 +68,22 @@ class Adaptive(Solver):
         mixture = mixture._replace(floor=mixture.peaks[0] - 2)
         if scene.channels == 1:
             mixture = mixture._replace(low=noise.low, high=noise.high)
-        outliers = min(3 * noise.strays + 1e-7, 0.5)
-        mixture, sizes = sweeper.refit(image, mixture, outliers)
+        outliers, soft = min(3 * noise.strays + 1e-7, 0.5), search.soft_limits()
+        mixture, sizes = sweeper.refit(image, mixture, outliers, soft)
 
         given, near = settings.params["prior"], nearness(scene)
         prior = first_prior(start, len(near), _gentle(start) if given is None else given)
         for iteration in range(1, settings.max_iter + 1):
             sweeper.sweep(image, mixture, prior._replace(weights=prior.weights * near), iteration == 1)
-            previous, (mixture, sizes) = mixture.centers(), sweeper.refit(image, mixture, outliers)
+            previous, (mixture, sizes) = mixture, sweeper.refit(image, mixture, outliers, soft)
             if given is None and iteration in _LEARNING_ITERATIONS:
                 prior = learned(prior, start, search.probe, sweeper)
+            if iteration < min(_LEARNING_ITERATIONS[-1], settings.max_iter):
+                continue
             # Unless the user says otherwise, a move that is nothing beside the noise counts as none.
             limit = _SETTLED * np.sqrt(0.5 / mixture.sharpness) * (settings.tol == DEFAULT_TOL)
-            moves = abs(mixture.centers() - previous).max(1)
-            converged = bool((moves < np.maximum(limit, settings.tol * SPREAD)).all())
-            if converged and iteration >= _LEARNING_ITERATIONS[-1]:
+            moves = abs(mixture.centers() - previous.centers()).max(1)
+            if converged := bool((moves < np.maximum(limit, settings.tol * SPREAD)).all()):
                 break
 
         centers, gap = mixture.centers(), mixture.least_gap()
@@ -109,8 +120,10 @@ class Adaptive(Solver):
             return sweeper
         start, mixture = Start(**_restored(stored["start"])), Mixture(**_restored(stored["mixture"]))
         prior, near = Prior(**_restored(stored["prior"])), nearness(scene)
-        clean = cleaned(scene, Noise(**stored["noise"]))
-        sweeper, image = _begun(scene, start, clean, Smoothing(scene, start.width)(clean))
+        clean, smoothed = self._prepared or _prepare(scene, Noise(**stored["noise"]), start.width)
+        self._prepared = None
+        sweeper, image = _begun(scene, start, clean, smoothed)
+        del clean, smoothed
         # A model may meet an image with other axes than its own, and so with other directions.
         weights = near * (prior.weights if len(prior.weights) == len(near) else _strength(prior))
         prior = prior._replace(kinship=prior.kinship.reshape(2 * [len(prior.kinship)]))  # even if empty
@@ -120,6 +133,11 @@ class Adaptive(Solver):
             everywhere = number in (0, len(shares) - 1)
             sweeper.sweep(image, mixture, prior._replace(weights=share * weights), everywhere)
         return sweeper
+
+
+def _prepare(scene: Scene, noise: Noise, width: float) -> tuple[Planes, Planes]:
+    clean = cleaned(scene, noise)
+    return clean, Smoothing(scene, width)(clean)
 
 
 def _begun(scene: Scene, start: Start, clean: Planes, smoothed: Planes) -> tuple[Sweeper, Planes]:
@@ -152,7 +170,7 @@ def _restored(stored: dict[str, Any]) -> dict[str, Any]:
 def _estimates(scene: Scene, noise: Noise, width: float, strength: float) -> dict[str, float]:
     return {
         "noise": noise.sigma / scene.scale.gain,
-        "outliers": noise.pepper + noise.salt + noise.strays,
+        "outliers": noise.lone,
         "smoothing": width,
         "prior": strength,
     }

@@ -9,19 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyseg.core.lanes import Planes
-from fuzzyseg.methods.adaptive.noise import Noise, Smoothing, clamped, cleaned, noise_levels
+from fuzzyseg.methods.adaptive.noise import Smoothing, measured_and_cleaned, noise_levels
 from fuzzyseg.methods.adaptive.partition import Cloud, Partition, class_means, nearest, tamed
 from fuzzyseg.methods.adaptive.probe import Probe, median_of
 from fuzzyseg.methods.scene import Scene
 
 _WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
 _WIDEST_GUESS = 1.2
-_STEEPEST = 3.0  # times the median squared gradient
+_STEEPEST = 2.4  # times the median squared gradient
 _OUTLINE_WEIGHT, _CLARITY_WEIGHT = 1.25, 0.1
 _MOST_CORRELATION = 0.6
-_FAR_LAG = 8
+_FINE_GRAIN, _COARSE_GRAIN = 4, 8  # pixels
+_MOST_BEND = 1.12  # times that of white noise
+_RIPPLE = 5.0  # what soft edges and compression leave in the level parts of a noise-free image
+_FAINT = 100.0  # the variance of shading, in that of the noise
+_SYMMETRIC = 0.25  # skewness
 _MOST_LEVELS = 32
-_CLASS_PRICE = 0.002
+_CLASS_PRICE, _MISSING_PRICE = 0.002, 0.3
 
 
 class Start(NamedTuple):
@@ -43,9 +47,7 @@ class Search:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.probe = scene, Probe(scene)
         levels = noise_levels(scene, self.probe)
-        noise = Noise(math.sqrt((levels**2).mean()), scene.scale.lowest, scene.scale.highest)
-        image, self.noise = clamped(scene, noise)
-        self.cleaned = cleaned(scene, self.noise) if self.noise.has_impulses else image
+        self.noise, self.cleaned = measured_and_cleaned(scene, self.probe, math.sqrt((levels**2).mean()))
         self.values = tamed(self.probe.read(self.cleaned))
         trusted = np.maximum(levels, levels.max() / 16 + 0.5)
         self.gains = (trusted.min() / trusted)[:, None]
@@ -62,6 +64,21 @@ class Search:
         if _distinct(self.probe.read(image), most) is None:
             return None
         return _distinct(image.compress(valid, 1), most)
+
+    @property
+    def is_noise_free(self) -> bool:
+        return not (self.sigma or self.noise.lone)
+
+    def soft_limits(self) -> tuple[bool, ...]:
+        """For each limit, whether values crowd towards it. Towards a cut-out background they thin out."""
+        here, weights = self.probe.read(self.scene.image)[0], self.probe.weights
+        distances = abs(here - [[self.noise.low], [self.noise.high]])
+        near, further = ((distances > first + 0.01) & (distances < first + 20) for first in (0, 20))
+        return tuple(near @ weights > 0.9 * (further @ weights))
+
+    def keep_only(self, width: float) -> None:
+        """Free the other smoothed copies."""
+        self._smoothed = {width: self.smooth(width)}
 
     def smooth(self, width: float) -> Planes:
         if width not in self._smoothed:
@@ -82,9 +99,10 @@ class Search:
         probe, smoothed, gain = self.probe, self.smooth(width), Smoothing(self.scene, width).noise_gain
         values, weights = probe.read(smoothed) * self.gains, probe.weights
         if not with_slopes:
-            is_level = probe.slopes(smoothed, self.gains) <= _STEEPEST
+            is_level = probe.slopes(smoothed, self.gains, bool(self.sigma)) <= _STEEPEST
             values, weights = values.compress(is_level, 1), weights[is_level]
-        return Cloud(values, weights, self.sigma * gain, self.scene.grid.count * gain**2)
+        noise = self.sigma * gain or (0.0 if with_slopes else _RIPPLE)
+        return Cloud(values, weights, noise, self.scene.grid.count * gain**2)
 
     def start_at(self, width: float, seeds: np.ndarray, metric: np.ndarray) -> Start:
         probe, smoothed, count = self.probe, self.smooth(width), len(seeds)
@@ -133,59 +151,89 @@ class Search:
         return self.start_at(width, seeds, partition.metric * self.gains.T)
 
     def _ladder(self, classes: int) -> Iterator[float]:
-        """The likeliest width first. Any noise that needs smoothing at all needs the narrowest."""
+        """The likeliest width first. None at all is worth trying only beside the narrowest."""
         first = self.first_width(classes)
         yield first
-        yield from (width for width in _WIDTHS[1:] if width != first)
+        yield from (width for width in _WIDTHS[int(first > _WIDTHS[1]) :] if width != first)
 
     def find(self, classes: int) -> Start:
         """The cheapest start of at most `classes` classes. The search ends when they are resolved."""
-        best, evident, clouds, setbacks = None, [], [], 0
+        best, lowest, setbacks = None, math.inf, 0
+        evident, clouds, partitions, costs = [], {}, [], {}
         for width in self._ladder(classes):
-            clouds.append(cloud := self.cloud(width, with_slopes=not width))
+            cloud = clouds[width] = self.cloud(width, with_slopes=not width)
             options = [(self.start_of(width, cloud, option), option) for option in cloud.divide(classes)]
             evident += [start for start, option in options if self._is_evident(start, option, cloud)]
             start, partition = min(options, key=lambda option: option[0].cost)
-            if best is None or len(best.seeds) == 1 or start.cost < best.cost:
-                best, setbacks = start, 0
+            if best and not width and len(partition) < classes:
+                continue
+            partitions.append(partition)
+            # Too few classes that are no peaks either only show that this width leaves too much noise.
+            missing = classes - len(partition)
+            cost = start.cost + (_MISSING_PRICE * missing if missing and not partition.has_dips else 0)
+            costs[width] = cost
+            if best is None or len(best.seeds) == 1 or cost < lowest:
+                best, lowest, setbacks = start, cost, 0
             elif len(best.seeds) == classes and width > best.width:
-                setbacks += 1
-            if setbacks == 2 or (partition.is_resolved and len(partition) == classes):
+                setbacks += cost >= costs[max(other for other in costs if other < width)]
+            if setbacks == 2 or (partition.is_resolved and not missing):
                 break
         assert best
-        if all(start is not best for start in evident) and self._is_featureless(clouds, bool(evident)):
-            whole = self.start_of(0.0, cloud, cloud.whole)
-            return min(evident, key=lambda start: start.cost, default=whole)
+        if all(start is not best for start in evident):
+            # Beside objects that stand out, it is enough that the best start cuts up a bell.
+            is_grain = self._is_grain([clouds[best.width]] if evident else [*clouds.values()], bool(evident))
+            if is_grain or (
+                self._is_shaded_noise() and not any(len(found) > 1 and found.has_dips for found in partitions)
+            ):
+                return min(evident, key=lambda start: start.cost) if evident else self._as_one(cloud)
         # Among many classes too many, a real small one may have been dropped with the false ones.
         return self.find(len(best.seeds) + 1) if 1 < len(best.seeds) < classes - 1 else best
+
+    def _as_one(self, cloud: Cloud) -> Start:
+        return self.start_of(0.0, cloud, cloud.whole)
 
     def _is_evident(self, start: Start, partition: Partition, cloud: Cloud) -> bool:
         """Whether both the histogram and the image itself speak for the classes."""
         return partition.improves_on(cloud.whole) and (
-            partition.is_resolved or start.cost < self.start_of(0.0, cloud, cloud.whole).cost
+            partition.is_resolved or start.cost < self._as_one(cloud).cost
         )
 
-    def _is_featureless(self, clouds: list[Cloud], has_objects: bool) -> bool:
-        """Whether the bulk of the image is only grain with a bell for a histogram, noise, or faint shading."""
+    def _is_grain(self, clouds: list[Cloud], has_objects: bool) -> bool:
+        """Whether the histogram is a bell at every width, and pixels a little apart are unrelated."""
+        if not all(cloud.is_bell for cloud in clouds):
+            return False
+        rows = self.values[:, self.probe.is_even]
+        variance = sum((median_of(abs(row - median_of(row))) / 0.6745) ** 2 for row in rows)
+        # Blotches as coarse as the folds of a brain pass for grain only with a symmetric histogram.
+        lag, margin = (
+            (_COARSE_GRAIN, 1.7) if has_objects or clouds[0].skew < _SYMMETRIC else (_FINE_GRAIN, 1.3)
+        )
+        return bool(variance < margin * (noise_levels(self.scene, self.probe, lag) ** 2).sum())
+
+    def _is_shaded_noise(self) -> bool:
+        """Whether smoothing shrinks second differences, which ignore shading, as it does those of white noise."""
         probe, noise = self.probe, self.scene.channels * self.noise.sigma**2
-        if all(cloud.is_bell for cloud in clouds):
-            deviations = [
-                median_of(abs(row - median_of(row))) / 0.6745 for row in self.values[:, probe.is_even]
-            ]
-            if np.square(deviations).sum() < 1.7 * (noise_levels(self.scene, probe, _FAR_LAG) ** 2).sum():
-                return True
         variance = probe.variance(self.values).sum()
-        if has_objects or not 1.35 * noise <= variance < 6 * noise:
-            return bool(variance < 1.35 * noise)
-        smoothed = self.smooth(_WIDTHS[-1])
-        here = probe.read(smoothed)
-        steps = [
-            ((probe.read(smoothed, _FAR_LAG * step) - here) ** 2).sum(0) * probe.spans(step, _FAR_LAG)
-            for step in probe.axes
-        ]
-        is_slow = (np.max(steps, 0) > probe.variance(here).sum()) @ probe.weights < 0.02
-        is_wide = probe.spans(probe.axes[0], _FAR_LAG).mean() > 0.5
-        return bool(is_wide and is_slow)
+        if variance > _FAINT * noise:
+            return False
+        for width, lag in ((1.2, _FINE_GRAIN), (3.2, _COARSE_GRAIN)):
+            gain, bends = Smoothing(self.scene, width).noise_gain, []
+            for step in probe.axes:
+                # At an edge, smoothing bends a slope.
+                weights = probe.weights * probe.spans(step, lag + 4) * probe.spans(-step, lag + 4)
+                if (share := weights.sum()) < 0.2:
+                    continue
+                raw, smoothed = (
+                    probe.bends(planes, lag * step, weights / share)
+                    for planes in (self.cleaned, self.smooth(width))
+                )
+                excess = abs(smoothed) @ weights / (gain * abs(raw) @ weights + 1e-6)
+                bends.append(excess.max() - 1.5 / (gain * math.sqrt(share * self.scene.grid.count)))
+            if not bends:
+                return bool(width > 1.2 or variance < 1.35 * noise)
+            if max(bends) > _MOST_BEND:
+                return False
+        return True
 
 
 def _distinct(values: np.ndarray, most: int) -> np.ndarray | None:
@@ -217,7 +265,10 @@ def count_classes(scene: Scene) -> tuple[int, dict[str, float]]:
         [(probe.read(scene.image, step) == here).all(0) @ probe.weights for step in probe.axes]
     )
     if levels is not None and flatness > 0.75:
-        return len(levels), {str(len(levels)): 1.0}
+        is_level = probe.slopes(scene.image, is_noisy=False) == 0
+        # Soft edges add levels that are found nowhere else.
+        if {*here.sum(0).tolist()} == {*here.sum(0)[is_level].tolist()}:
+            return len(levels), {str(len(levels)): 1.0}
     costs: dict[int, float] = {}
     for width in _WIDTHS[:-1]:
         cloud = search.cloud(width)

@@ -18,6 +18,8 @@ from fuzzyseg.methods.scale import SPREAD
 _AT_LOW, _AT_HIGH, _INSIDE, _INLIERS, _SQUARES, _DIFFERENCES = range(6)
 # How far a class's variance follows its own pixels. All the way, a broad class takes its neighbour's rim.
 _OWN_SPREAD = 0.4
+_WIDEST_GAP = 9.0  # deviations between the two closest classes
+_LEAST_INSIDE = math.log(0.5)
 
 
 class Mixture(NamedTuple):
@@ -185,8 +187,13 @@ class Sweeper:
         grid.run(_update, image, model, inputs, self._spare, work=2 * len(mixture.peaks))
         self._now, self._spare = _State(*map(grid.mirror, self._spare)), self._now
 
-    def refit(self, image: Planes, mixture: Mixture, outliers: float = 1e-7) -> tuple[Mixture, np.ndarray]:
-        """The mixture that suits the memberships, with that share of outliers, and each class's pixels."""
+    def refit(
+        self, image: Planes, mixture: Mixture, outliers: float = 1e-7, soft: tuple[bool, ...] = (False, False)
+    ) -> tuple[Mixture, np.ndarray]:
+        """The mixture that suits the memberships, with that share of outliers, and each class's pixels.
+
+        `soft` says for each limit whether values fade into it.
+        """
         classes, features = mixture.means.shape
         arguments = image, _for_kernel(mixture), self.memberships, self.grid.counted
         sums = self.grid.run(_gather, *arguments, sums=classes * (_DIFFERENCES + features)).reshape(
@@ -195,13 +202,18 @@ class Sweeper:
         inliers = sums[:, _INLIERS] + 1e-3
         shifts = sums[:, _DIFFERENCES:] / inliers[:, None]
         scatter = np.maximum(sums[:, _SQUARES] - inliers * (shifts**2).sum(1), 0) / features
+        # Were a flat class as narrow as it is, every pixel of a soft edge would be an outlier.
+        gaps = ((mixture.means[:, None] - mixture.means) ** 2).sum(-1)
+        scatter = np.maximum(scatter, inliers * min(gaps[gaps > 0].tolist(), default=0) / _WIDEST_GAP**2)
         pooled = scatter.sum() / inliers.sum() + 0.01
         variances = pooled * ((scatter / pooled + 10) / (inliers + 10)) ** _OWN_SPREAD
         # A limit that few pixels reach goes to the class nearest to it.
         counts = sums[:, :_INLIERS] + [1e-3, 1e-3, 1]
-        counts[mixture.means[:, 0].argmin(), _AT_LOW] += 1
-        counts[mixture.means[:, 0].argmax(), _AT_HIGH] += 1
+        outermost = np.array([mixture.means[:, 0].argmin(), mixture.means[:, 0].argmax()])
+        counts[outermost, [_AT_LOW, _AT_HIGH]] += 1
         at_low, at_high, inside = np.log(counts / counts.sum(1, keepdims=True)).T
+        # However much paper is pure white, the pixels that are nearly white are paper too.
+        inside[outermost[[*soft]]] = np.maximum(inside[outermost[[*soft]]], _LEAST_INSIDE)
         peaks = inside - features / 2 * np.log(2 * math.pi * variances)
         floor = math.log(outliers) - features * math.log(max(SPREAD, 6 * math.sqrt(pooled)))
         bells = mixture.means + shifts, 0.5 / variances, peaks
