@@ -23,7 +23,7 @@ from fuzzyseg.methods.solver import Fit, Solver
 _SWEEPS = 22  # when the closest centres are one deviation apart, and fewer in proportion when further
 _FEWEST_SWEEPS, _MOST_SWEEPS = 4, 20
 _LEAST_SHARE = 0.32  # of the full strength, in the first sweeps
-_LEARNING_ITERATIONS = (2, 4)
+_LEARNING_ITERATIONS = 3
 _SETTLED = 0.02  # of a class's deviation
 _SAME_CLASS = 0.55  # deviations between two centres
 
@@ -76,9 +76,9 @@ class Adaptive(Solver):
         for iteration in range(1, settings.max_iter + 1):
             sweeper.sweep(image, mixture, prior._replace(weights=prior.weights * near), iteration == 1)
             previous, (mixture, sizes) = mixture, sweeper.refit(image, mixture, outliers, soft)
-            if given is None and iteration in _LEARNING_ITERATIONS:
+            if given is None and iteration <= _LEARNING_ITERATIONS:
                 prior = learned(prior, start, search.probe, sweeper)
-            if iteration < min(_LEARNING_ITERATIONS[-1], settings.max_iter):
+            if iteration < min(_LEARNING_ITERATIONS, settings.max_iter):
                 continue
             # Unless the user says otherwise, a move that is nothing beside the noise counts as none.
             limit = _SETTLED * np.sqrt(0.5 / mixture.sharpness) * (settings.tol == DEFAULT_TOL)
