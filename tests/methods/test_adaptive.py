@@ -243,6 +243,15 @@ def test_a_given_centre_that_no_pixel_is_near_keeps_its_label():
     np.testing.assert_array_equal(result.labels, np.where(X < 80, 1, 3))
 
 
+@pytest.mark.parametrize("centers", [[0, 5, 10, 15], [100, 200, 300, 400], [900, 910, 920, 930]])
+def test_rough_centres_still_lead_to_the_classes(centers):
+    assert accuracy(segment(CLEAN + normal(15), centers=centers), TRUTH) > 0.99
+
+
+def test_given_centres_do_not_split_a_shaded_empty_image():
+    assert (segment(100 + X / 8 + normal(0.3), centers=[20, 110]).labels == 2).all()
+
+
 def test_the_tolerance_and_iteration_limit_are_honoured():
     image = NOISY["correlated"]
     assert segment(image, 4, tol=1e-6).iterations > segment(image, 4).iterations

@@ -26,6 +26,7 @@ _LEAST_SHARE = 0.32  # of the full strength, in the first sweeps
 _LEARNING_ITERATIONS = 3
 _SETTLED = 0.02  # of a class's deviation
 _SAME_CLASS = 0.55  # deviations between two centres
+_CLEAR_OBJECT = 4.0  # further apart than the halves of any shading
 
 
 class Adaptive(Solver):
@@ -41,26 +42,34 @@ class Adaptive(Solver):
         if levels is not None and start is not None and len(levels) != classes:
             levels = None
         if levels is None and search.is_noise_free and not self.settings.bias_field:
-            levels = (search.find(classes) if start is None else search.from_centers(start)).seeds
+            found = search.find(classes) if start is None else search.from_centers(start)
+            if not found.shares.all() and len((own := search.find(classes)).seeds) == classes:
+                found = own
+            levels = found.seeds
         if levels is not None:
             return Fit(levels, {"halo": 0}, 0, True, _estimates(search.scene, Noise(0, 0, 0), 0.0, 0.0))
         if self.settings.bias_field:
             search = Search(corrected(search.scene, fit_field(search, classes)))
         while True:
             found = search.find(classes) if start is None else search.from_centers(start)
-            search.keep_only(found.width)
-            fit, is_supported = self._fit_from(search, found)
-            if is_supported or start is not None:
+            fit, gap = self._fit_from(search, found)
+            if gap > _SAME_CLASS or start is not None:
                 break
             classes = min(classes - 1, len(fit.centers))
+        # Given centres that lose a class were only a rough guess, if the image has that many after all.
+        if gap <= _SAME_CLASS and len((own := search.find(classes)).seeds) == classes:
+            other, gap = self._fit_from(search, own)
+            if gap > (_CLEAR_OBJECT if classes == 2 else _SAME_CLASS):
+                fit, found = other, own
         if search.scene is self.scene:
             self._prepared = search.cleaned, search.smooth(found.width)
         del search
         self.adopt(fit)
         return fit
 
-    def _fit_from(self, search: Search, start: Start) -> tuple[Fit, bool]:
-        """The fit, and whether every class kept some pixels and its distance from the others."""
+    def _fit_from(self, search: Search, start: Start) -> tuple[Fit, float]:
+        """The fit, and the deviations between its closest classes: 0 if one has emptied."""
+        search.keep_only(start.width)
         scene, noise, settings = search.scene, search.noise, self.settings
         sweeper, image = _begun(scene, start, search.cleaned, search.smooth(start.width))
         # At first, everything within the spread of a seed counts towards its class.
@@ -95,8 +104,9 @@ class Adaptive(Solver):
         statistics["sweeps"] = sweeps
         statistics["halo"] = REPAIR_PASSES + 2 * Smoothing(scene, start.width).passes + sweeps
         estimates = _estimates(scene, noise, start.width, _strength(prior))
-        is_supported = len(centers) == 1 or (gap > _SAME_CLASS and sizes.min() > 0.5)
-        return Fit(centers, statistics, iteration, converged, estimates), is_supported
+        return Fit(centers, statistics, iteration, converged, estimates), gap * (
+            sizes.min() > 0.5 or len(sizes) == 1
+        )
 
     def adopt(self, fit: Fit) -> None:
         if self.settings.bias_field and "start" in fit.statistics and self.grid.count:
