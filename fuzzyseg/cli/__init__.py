@@ -21,7 +21,7 @@ def main() -> NoReturn:
     # BLAS does no heavy work here, and starting its threads slows the import of numpy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage: collect less often, and not at all at exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from fuzzyseg.core.threads import available_cores
 from fuzzyseg.errors import UsageError
 from fuzzyseg.workflows import batch, memory
 from fuzzyseg.workflows.routing import INSTALL_CLUSTER
@@ -18,13 +20,17 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_JOBS_WORTH_A_FORK = 16
+
 
 class Runner:
-    """Threads in this process or, with --scheduler, a cluster that stays connected until the command ends."""
+    """Threads or forks of this process or, with --scheduler, a cluster that stays connected until the command ends."""
 
     def __init__(self, flags: Flags, console: Console) -> None:
         self.threads, self.cluster = flags["threads"], None
         address, limit = flags["scheduler"], flags["max_memory"]
+        # A limit does not count the forks' own memory, and a CUDA context does not survive one.
+        self.may_fork = sys.platform == "linux" and not limit and flags.get("device") != "cuda"
         if limit:  # the default leaves room enough
             memory.use_one_heap()
         if address is not None:
@@ -46,4 +52,9 @@ class Runner:
     ) -> Iterator[Result | batch.Failure]:
         if self.cluster:
             return self.cluster.outcomes(function, jobs)
+        workers = self.threads or available_cores()
+        if self.may_fork and workers > 1 and len(jobs) >= _JOBS_WORTH_A_FORK * workers:
+            from fuzzyseg.workflows.forks import run_forked
+
+            return run_forked(function, jobs, workers, self.max_memory)
         return batch.run_locally(function, jobs, self.threads)

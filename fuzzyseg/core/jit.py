@@ -142,16 +142,18 @@ def _type_of(argument: object) -> types.Type:
     return numba.typeof(argument)
 
 
-def object_code(function: Callable, driver: str, args: tuple, machine: llvm.TargetMachine) -> bytes:
-    """An object file whose one symbol, `entry`, runs the kernel on arguments like `args` laid out in a struct."""
+def object_code(
+    function: Callable, driver: str, args: tuple, machine: llvm.TargetMachine, name: str
+) -> bytes:
+    """An object file whose one symbol, `name`, runs the kernel on arguments like `args` laid out in a struct."""
     inner = numba.njit(_driver(function, driver), forceinline=True, **_INTERNAL)
     scope = {"body": inner, "argument_types": _type_of(args)}
     entry = numba.njit((types.int64,), **_INTERNAL)(rebuild(_run_from_struct, _helper, scope))
     (compiled,) = entry.overloads.values()
     module = llvm.parse_assembly(compiled.library.get_llvm_str())
-    module.get_function(compiled.fndesc.mangled_name).name = "entry"
+    module.get_function(compiled.fndesc.mangled_name).name = name
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != "entry":
+        if not symbol.is_declaration and symbol.name != name:
             symbol.linkage = "internal"
     passes = llvm.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
@@ -162,7 +164,7 @@ def object_code(function: Callable, driver: str, args: tuple, machine: llvm.Targ
     needed = [
         symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration
     ]
-    foreign = [name for name in needed if not name.startswith("llvm.") and not hasattr(process, name)]
-    if foreign := foreign + [name for name in needed if name.lstrip("_").startswith("Py")]:
+    foreign = [need for need in needed if not need.startswith("llvm.") and not hasattr(process, need)]
+    if foreign := foreign + [need for need in needed if need.lstrip("_").startswith("Py")]:
         raise TypeError(f"{function.__name__} needs numba's runtime: {', '.join(foreign)}")
     return machine.emit_object(module)

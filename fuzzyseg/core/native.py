@@ -27,7 +27,6 @@ _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctyp
 _Outcome = ctypes.c_int64 * 1
 
 _loaded: dict[tuple, Callable] = {}
-_engines: list[llvm.ExecutionEngine] = []  # each owns the memory that its kernel runs from
 
 
 def bind(function: Callable, driver: str, args: tuple) -> Callable[[], None]:
@@ -89,13 +88,18 @@ def _load(function: Callable, driver: str, signature: tuple, args: tuple) -> Cal
         announce_compile()
         from fuzzyseg.core import jit
 
-        code = jit.object_code(function, driver, args, _machine())
+        code = jit.object_code(function, driver, args, _machine(), name)
         _write(name, code)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    _engines.append(engine)
-    return _ENTRY(engine.get_function_address("entry"))
+    return _ENTRY(engine.get_function_address(name))
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    """It owns the memory that the kernels run from."""
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
 
 
 @functools.cache

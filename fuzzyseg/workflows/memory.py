@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from fuzzyseg.core.threads import thread_count, use_threads
 from fuzzyseg.errors import InputError
@@ -79,23 +81,32 @@ def describe_size(size: float) -> str:
 class _Budget:
     """Bytes handed out first come, first served, so that small files cannot starve a large one."""
 
-    def __init__(self, limit: int) -> None:
-        self.free = limit
-        self.queue = threading.Lock()
-        self.changed = threading.Condition()
+    def __init__(self, limit: int, processes: Any = None) -> None:
+        """Given a multiprocessing context, it is shared with the processes that are forked later."""
+        self.free = processes.RawValue("q", limit) if processes else SimpleNamespace(value=limit)
+        self.queue, self.changed = (processes or threading).Lock(), (processes or threading).Condition()
 
     def take(self, size: int) -> None:
         with self.queue, self.changed:
-            self.changed.wait_for(lambda: self.free >= size)
-            self.free -= size
+            self.changed.wait_for(lambda: self.free.value >= size)
+            self.free.value -= size
 
     def give_back(self, size: int) -> None:
         with self.changed:
-            self.free += size
+            self.free.value += size
             self.changed.notify_all()
 
 
 _budgets: dict[int, _Budget] = {}
+
+
+@contextmanager
+def shared_with_forks(limit: int, context: Any) -> Iterator[None]:
+    _budgets[limit] = _Budget(for_images(limit), context)
+    try:
+        yield
+    finally:
+        del _budgets[limit]  # a killed process never gives its bytes back
 
 
 @contextmanager
