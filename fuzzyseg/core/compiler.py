@@ -28,7 +28,6 @@ BAND = 8192
 
 _ROW_BAND = 1 << 15
 _BANDS_PER_THREAD = 2
-_FINISHED = 8  # index in `progress`; a cache line away from the counter that hands out bands
 
 _NATIVE_IS_TESTED = sys.platform == "linux" and os.uname().machine == "x86_64"
 _ROUTE = os.environ.get("FUZZYSEG_KERNELS") or ("native" if _NATIVE_IS_TESTED else "numba")
@@ -50,12 +49,12 @@ def _threads_for(bands: int) -> int:
 
 def _run_bands(function: Callable, driver: str, bands: int, thread_count: int, *args: Any) -> None:
     """Threads claim bands one at a time, so a helper that wakes late or never holds nothing up."""
-    progress = np.zeros(_FINISHED + 1, np.int64)
+    progress = np.zeros((1 + thread_count, 8), np.int64)  # the first counter is of finished bands
     call = _bind(function, driver, progress, *args)
     if thread_count > 1:
         threads.share(call, thread_count - 1)
     call()
-    while progress[_FINISHED] < bands:
+    while progress[0, 0] < bands:
         time.sleep(5e-5)
 
 

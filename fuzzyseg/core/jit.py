@@ -24,6 +24,7 @@ from fuzzyseg.core.sources import fingerprint, rebuild, toolchain_fingerprint
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _SPINS = 200_000
+_FINISHED, _JOINED = range(2)
 
 # Stand-ins for the globals that `rebuild` supplies.
 body: Any = None
@@ -48,29 +49,36 @@ def _read_struct(_: Any, address: types.Type, kind: types.TypeRef) -> Any:
     return kind.instance_type(types.int64, kind), emit
 
 
-def _claim(progress: np.ndarray) -> int:
-    return _add_atomically(progress, 0, 1)
+def _join(progress: np.ndarray) -> int:
+    """This thread's number. `progress` has a cache line of common counters, then one for each thread."""
+    return _add_atomically(progress, _JOINED, 1)
 
 
-def _finish(progress: np.ndarray) -> None:
-    _add_atomically(progress, 8, 1)
+def _claim(progress: np.ndarray, thread: int, bands: int) -> int:
+    """The next band of the thread's own stretch, which its cache may still hold; then of another's; then -1."""
+    threads = len(progress) - 1
+    for turn in range(threads):
+        owner = (thread + turn) % threads
+        band = owner * bands // threads + _add_atomically(progress[owner + 1], 0, 1)
+        if band < (owner + 1) * bands // threads:
+            return band
+    return -1
 
 
 def _linger(progress: np.ndarray, bands: int) -> None:
     """The last bands are nearly done: spinning for them is far quicker than being woken."""
     for _ in range(_SPINS):
-        if _add_atomically(progress, 8, 0) == bands:
+        if _add_atomically(progress, _FINISHED, 0) == bands:
             return
 
 
 def _run_pixels(
     progress: np.ndarray, span: tuple, scratch: np.ndarray, totals: np.ndarray, args: tuple
 ) -> None:
-    first, stop, band_size = span
-    own_scratch = scratch[_add_atomically(progress, 1, 1)]
-    sums, work = simd.slots_in(own_scratch, 0), simd.slots_in(own_scratch, totals.shape[1])
-    band = _claim(progress)
-    while band < len(totals):
+    (first, stop, band_size), thread = span, _join(progress)
+    sums, work = simd.slots_in(scratch[thread], 0), simd.slots_in(scratch[thread], totals.shape[1])
+    band = _claim(progress, thread, len(totals))
+    while band >= 0:
         for slot in range(totals.shape[1]):
             sums[slot] = 0.0
         start = first + band * band_size
@@ -78,19 +86,19 @@ def _run_pixels(
             body(simd.position_of(index), work, sums, *args)
         for slot in range(totals.shape[1]):
             totals[band, slot] = simd.lane_total(sums[slot])
-        _finish(progress)
-        band = _claim(progress)
+        _add_atomically(progress, _FINISHED, 1)
+        band = _claim(progress, thread, len(totals))
     _linger(progress, len(totals))
 
 
 def _run_rows(progress: np.ndarray, rows: int, band_size: int, args: tuple) -> None:
-    bands = (rows + band_size - 1) // band_size
-    band = _claim(progress)
-    while band < bands:
+    bands, thread = (rows + band_size - 1) // band_size, _join(progress)
+    band = _claim(progress, thread, bands)
+    while band >= 0:
         for row in range(band * band_size, min(rows, (band + 1) * band_size)):
             body(row, *args)
-        _finish(progress)
-        band = _claim(progress)
+        _add_atomically(progress, _FINISHED, 1)
+        band = _claim(progress, thread, bands)
     _linger(progress, bands)
 
 
