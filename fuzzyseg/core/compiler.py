@@ -39,6 +39,11 @@ def _route() -> ModuleType:
         return import_module("fuzzyseg.core.native" if _ROUTE == "native" else "fuzzyseg.core.jit")
 
 
+def load_meanwhile() -> None:
+    """Have another thread import what kernels need, while this one decodes a large file."""
+    threads.share(_route, 1)
+
+
 def _bind(function: Callable, driver: str, *args: Any) -> Callable[[], None]:
     return _route().bind(function, driver, args)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg import api, metrics
+from fuzzyseg.core.compiler import load_meanwhile
 from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.methods import footprint
 from fuzzyseg.methods.blocks import goes_by_blocks
@@ -21,6 +22,8 @@ from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_m
 from fuzzyseg.workflows.memory import Claim
 from fuzzyseg.workflows.records import Record
 from fuzzyseg.workflows.validity import validity_sums
+
+_SLOW_TO_DECODE = 1 << 22  # samples
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class Scene:
                 return max(
                     memory_needed(shape, dtype, files, per_slice, each, wanted, threads) for each in options
                 )
+
+            if math.prod(shape) > _SLOW_TO_DECODE:
+                load_meanwhile()
 
             claim(needed)
 
