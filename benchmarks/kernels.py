@@ -19,9 +19,9 @@ _LEAST_SHARE = 0.1  # of a method's time, for a kernel to be listed
 
 
 @kernel
-def _add(at, work, sums, planes, out):
+def _sum(at, work, sums, planes):
     for plane in range(planes.shape[0]):
-        out[plane, at] += planes[plane, at]
+        sums[0] += planes[plane, at]
 
 
 def _bytes_of_planes(argument: object, length: int) -> dict[int, int]:
@@ -36,11 +36,9 @@ def _bytes_of_planes(argument: object, length: int) -> dict[int, int]:
 
 def report() -> None:
     image, grid = inputs.image(inputs.LARGE), Grid((1, *inputs.LARGE), 0)
-    source, target = grid.planes(4) + 1, grid.planes(4)
-    limit = 2 * source.nbytes / call(grid.run, _add, source, target)
-    print(
-        f"A kernel that only adds one set of planes to another passes over {limit / 1e9:.0f} GB of planes a second.\n"
-    )
+    planes = grid.planes(8) + 1
+    limit = planes.nbytes / call(grid.run, _sum, planes, sums=1)
+    print(f"A kernel that only sums planes reads {limit / 1e9:.0f} GB a second.\n")
 
     launches, run_pixels = defaultdict(list), Device.run_pixels
 

@@ -39,12 +39,31 @@ def _erode(grid: Grid, source: Planes, radius: int, is_round: bool) -> Planes:
     return eroded
 
 
+def _push(heap: np.ndarray, size: int, bits: np.ndarray, at: int) -> int:
+    """Add a pixel to a binary heap, as one integer that sorts like its float32 value, whose `bits` are given."""
+    value = np.int64(bits[at])
+    entry, place = (value ^ (value >> 31 & 0x7FFFFFFF)) << 32 | np.int64(at), size
+    while place and heap[(place - 1) // 2] < entry:
+        heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
+    heap[place] = entry
+    return size + 1
+
+
+def _pop_highest(heap: np.ndarray, size: int) -> int:
+    top, last, place = heap[0], heap[size - 1], 0
+    while 2 * place + 2 < size:
+        child = 2 * place + 1 + (heap[2 * place + 2] > heap[2 * place + 1])
+        if heap[child] <= last:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = last
+    return top & 0xFFFFFFFF
+
+
 @routine
-def _reconstruct(
-    marker: Planes, limit: Planes, span: tuple, neighbours: tuple, queue: np.ndarray, is_queued: np.ndarray
-) -> None:
-    """Vincent's hybrid algorithm: a scan each way, then a queue for what has to travel against both."""
-    half, head, tail = len(neighbours) // 2, 0, 0
+def _reconstruct(marker: Planes, limit: Planes, span: tuple, neighbours: tuple, scratch: tuple) -> None:
+    """Vincent's scan each way. What has to travel against both goes highest first, so no pixel rises twice."""
+    (bits, heap, stack), half, size = scratch, len(neighbours) // 2, 0
     for at in range(span[0], span[1]):
         value = marker[np.uint64(at)]
         for j in range(half):
@@ -56,19 +75,22 @@ def _reconstruct(
             near = np.uint64(at - neighbours[j])
             value = max(value, marker[near])
             lowest_open = min(lowest_open, marker[near] if marker[near] < limit[near] else _BEYOND)
-        value = min(value, limit[np.uint64(at)])
-        marker[np.uint64(at)], queue[tail], is_queued[np.uint64(at)] = value, at, lowest_open < value
-        tail += lowest_open < value
-    while head != tail:
-        at, head = queue[head], head + 1 if head + 1 < len(queue) else 0
-        value, is_queued[np.uint64(at)] = marker[np.uint64(at)], False
-        for j in range(len(neighbours)):
-            near = np.uint64(at + neighbours[j])
-            if marker[near] < min(value, limit[near]):
-                marker[near] = min(value, limit[near])
-                if not is_queued[near]:
-                    queue[tail], is_queued[near] = near, True
-                    tail = tail + 1 if tail + 1 < len(queue) else 0
+        marker[np.uint64(at)] = value = min(value, limit[np.uint64(at)])
+        if lowest_open < value:
+            size = _push(heap, size, bits, at)
+    while size:
+        stack[0], size, depth = _pop_highest(heap, size), size - 1, 1
+        value = marker[stack[0]]
+        while depth:
+            at, depth = stack[depth - 1], depth - 1
+            for j in range(len(neighbours)):
+                near = np.uint64(at + neighbours[j])
+                if marker[near] < min(value, limit[near]):
+                    marker[near] = min(value, limit[near])
+                    if limit[near] < value:
+                        size = _push(heap, size, bits, near)
+                    else:
+                        stack[depth], depth = near, depth + 1
 
 
 def open_and_close(image: np.ndarray, valid: np.ndarray, radius: int, is_round: bool) -> np.ndarray:
@@ -76,12 +98,12 @@ def open_and_close(image: np.ndarray, valid: np.ndarray, radius: int, is_round: 
     grid = Grid(image.shape, radius)
     inside, plane = grid.plane(bool), grid.plane()
     grid.view(inside)[:], grid.view(plane)[:] = valid, image
-    queue, is_queued = np.empty(grid.length, np.int64), grid.plane(bool)
+    heap, stack = np.empty(2 * grid.length, np.int64), np.empty(grid.length, np.int64)
     for _ in range(2):  # a closing is the opening of the negative
         source = grid.mirror(np.where(inside, plane, _BEYOND)[None])[0]
         marker = np.where(inside, _erode(grid, source, radius, is_round), -_BEYOND)
-        span = (grid.span.start, grid.span.stop)
-        _reconstruct(marker, np.where(inside, plane, -_BEYOND), span, _neighbours(grid), queue, is_queued)
+        span, scratch = (grid.span.start, grid.span.stop), (marker.view(np.int32), heap, stack)
+        _reconstruct(marker, np.where(inside, plane, -_BEYOND), span, _neighbours(grid), scratch)
         plane = -marker
     return grid.view(np.where(inside, plane, 0))
 
