@@ -19,9 +19,9 @@ _LEAST_SHARE = 0.1  # of a method's time, for a kernel to be listed
 
 
 @kernel
-def _sum(at, work, sums, planes):
+def _add(at, work, sums, planes, out):
     for plane in range(planes.shape[0]):
-        sums[0] += planes[plane, at]
+        out[plane, at] += planes[plane, at]
 
 
 def _bytes_of_planes(argument: object, length: int) -> dict[int, int]:
@@ -36,9 +36,9 @@ def _bytes_of_planes(argument: object, length: int) -> dict[int, int]:
 
 def report() -> None:
     image, grid = inputs.image(inputs.LARGE), Grid((1, *inputs.LARGE), 0)
-    planes = grid.planes(8) + 1
-    limit = planes.nbytes / call(grid.run, _sum, planes, sums=1)
-    print(f"A kernel that only sums planes reads {limit / 1e9:.0f} GB a second.\n")
+    source, target = grid.planes(4) + 1, grid.planes(4)
+    limit = 3 * source.nbytes / call(grid.run, _add, source, target)  # two reads and a write
+    print(f"A kernel that only adds one set of planes to another moves {limit / 1e9:.0f} GB a second.\n")
 
     launches, run_pixels = defaultdict(list), Device.run_pixels
 

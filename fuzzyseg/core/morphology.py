@@ -42,7 +42,7 @@ def _erode(grid: Grid, source: Planes, radius: int, is_round: bool) -> Planes:
 def _push(heap: np.ndarray, size: int, bits: np.ndarray, at: int) -> int:
     """Add a pixel to a binary heap, as one integer that sorts like its float32 value, whose `bits` are given."""
     value = np.int64(bits[at])
-    entry, place = (value ^ (value >> 31 & 0x7FFFFFFF)) << 32 | np.int64(at), size
+    entry, place = (value ^ (value >> 31 & 0x7FFFFFFF)) << 32 | at, size
     while place and heap[(place - 1) // 2] < entry:
         heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
     heap[place] = entry
@@ -88,7 +88,7 @@ def _reconstruct(marker: Planes, limit: Planes, span: tuple, neighbours: tuple, 
                 if marker[near] < min(value, limit[near]):
                     marker[near] = min(value, limit[near])
                     if limit[near] < value:
-                        size = _push(heap, size, bits, near)
+                        size = _push(heap, size, bits, at + neighbours[j])
                     else:
                         stack[depth], depth = near, depth + 1
 
