@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 _listeners: list[Callable[[], object]] = []
 _seconds_spent = 0.0
+
+if hasattr(os, "register_at_fork"):  # a child forked in the middle of a load would wait for it for ever
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def on_first_compile(listener: Callable[[], object]) -> None:

@@ -75,6 +75,25 @@ class TestObjectFiles:
         assert run(TMPDIR=os.devnull, **homeless) == COLD
 
 
+FORK_DURING_A_LOAD = """
+import os, signal, threading, time
+from fuzzyseg.core.loading import loading, working_clock
+def load():
+    with loading():
+        begun.set(), time.sleep(0.2)
+begun = threading.Event()
+threading.Thread(target=load).start(), begun.wait()
+if os.fork() == 0:
+    signal.alarm(5), working_clock(), os._exit(0)
+print(os.wait()[1])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_child_forked_during_a_load_is_not_stuck():
+    assert finish(start(FORK_DURING_A_LOAD)) == "0"
+
+
 @pytest.mark.parametrize(
     ("route", "preamble"),
     [("numba", ""), ("python", ""), ("", "from fuzzyseg.core import lanes; lanes.LANES = 80 - lanes.LANES")],

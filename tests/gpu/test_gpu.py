@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fuzzyseg
+from benchmarks.gpu import flicm_step
 from fuzzyseg.core import devices
 
 
@@ -25,6 +26,14 @@ def test_gpu_path_agrees_with_the_cpu():
     command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name("agreement.py"))]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:]
+
+
+def test_benchmarks_peer_makes_the_same_step():
+    image = np.random.default_rng(0).normal(np.repeat([50, 150], 8), 20, (12, 16))
+    start = np.array([60.0, 140.0])
+    plain = 1 / (image - start[:, None, None]) ** 2
+    expected = fuzzyseg.segment(image, centers=start, method="flicm", max_iter=1).centers
+    np.testing.assert_allclose(flicm_step(np, image, plain / plain.sum(0), start)[1], expected, atol=1e-3)
 
 
 def test_missing_extra_is_named(monkeypatch):
