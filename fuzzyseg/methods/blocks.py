@@ -11,7 +11,7 @@ import numpy as np
 
 from fuzzyseg.core.threads import map_parallel
 from fuzzyseg.methods.frame import Box, Frame, Summand, boxes, with_halo
-from fuzzyseg.methods.labelling import label_block
+from fuzzyseg.methods.labelling import block_labels, block_memberships
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.survey import SAMPLE_PIXELS
@@ -56,13 +56,13 @@ class FrameBlocks:
 
     def labels(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         labels, sizes = np.empty(self.shape, np.uint8), np.zeros(model.classes, np.int64)
-        for box, block in self._each(functools.partial(label_block, model), model.halo):
-            labels[box] = block.labels
-            sizes += block.sizes
+        for box, (block, counts) in self._each(functools.partial(block_labels, model), model.halo):
+            labels[box] = block
+            sizes += counts
         return labels, sizes
 
     def memberships(self, model: Model) -> np.ndarray:
         memberships = np.empty((model.classes, *self.shape), np.float32)
-        for box, block in self._each(functools.partial(label_block, model, memberships=True), model.halo):
-            memberships[:, *box] = block.memberships
+        for box, block in self._each(functools.partial(block_memberships, model), model.halo):
+            memberships[:, *box] = block
         return memberships

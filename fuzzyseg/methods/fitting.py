@@ -118,26 +118,23 @@ def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Mod
     """A model with every choice made, but nothing fitted yet."""
     method, channels = options.chosen_method, sample.pixels.shape[0]
     space = effective_space(options.color_space, method.color_space, channels)
-    settings, classes = (
-        options.settings(),
-        options.classes if options.centers is None else len(options.centers),
-    )
+    settings, classes = options.settings(), options.class_count
     estimates: dict[str, Any] = {}
-    if "auto" in (classes, options.window):
+    if classes is None or options.window == "auto":
         probe = Scene.of(sample, scale, max(_PROBE_REACH, method.reach), space, options.flatten)
         is_blank = scale.lowest == scale.highest
-        if classes == "auto" and is_blank:
+        if classes is None and is_blank:
             classes = 1
-        elif classes == "auto" and method.count_classes:
+        elif classes is None and method.count_classes:
             classes = method.count_classes(probe, settings)
-        elif classes == "auto":
+        elif classes is None:
             from fuzzyseg.methods.adaptive import count_classes
 
             classes, estimates["class_scores"] = count_classes(probe)
         if options.window == "auto" and not is_blank:
             from fuzzyseg.methods.auto_window import choose_window
 
-            settings = options.settings(choose_window(probe, int(classes or 0), method))
+            settings = options.settings(choose_window(probe, classes, method))
     if sample.shape[0] > 1 and settings.window > _LARGEST_VOLUME_WINDOW:
         raise InputError(
             f"a volume takes a window of at most {_LARGEST_VOLUME_WINDOW}: lower it, or use --per-slice"
@@ -145,7 +142,7 @@ def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Mod
     unfitted = Fit(np.empty((0, 0)), {}, 0, False, estimates)
     return Model(
         method.name,
-        int(classes or 0),
+        classes,
         channels,
         dtype.name,
         space,

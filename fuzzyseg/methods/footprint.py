@@ -28,7 +28,7 @@ def memory_needed(
     reach = method.reach_with(options.settings())
     sides = list(shape[1:])
     if goes_by_blocks(pixels, options):
-        halo = (method.halo or 0) * reach
+        halo = method.halo_with(options.settings())
         sides = [min(size, side + 2 * halo) for size, side in zip(sides, block_shape(sides), strict=True)]
         worked = max(MOSAIC_PIXELS, min(threads * math.prod(sides), 2 * pixels))
     else:

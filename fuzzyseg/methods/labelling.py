@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fuzzyseg.core.compiler import kernel
@@ -16,12 +14,6 @@ from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.scale import extremes
 from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.solver import Solver
-
-
-class Labelled(NamedTuple):
-    labels: np.ndarray
-    sizes: np.ndarray
-    memberships: np.ndarray | None
 
 
 def check_kind(model: Model, frame: Frame) -> None:
@@ -82,8 +74,15 @@ def memberships_of(model: Model, solver: Solver) -> Planes:
     return solver.grid.unload(solver.memberships(model.fit), model.order, model.classes)
 
 
-def label_block(model: Model, frame: Frame, box: Box, memberships: bool = False) -> Labelled:
-    """The results inside `box`, for a frame that has `model.halo` pixels around it wherever the image does."""
-    solver = solver_for(model, scene_for(model, frame.checked().counting_only(box), HOST))
-    labels, sizes = labels_of(model, solver)
-    return Labelled(labels[box], sizes, memberships_of(model, solver)[:, *box] if memberships else None)
+def block_solver(model: Model, frame: Frame, box: Box, device: Device = HOST) -> Solver:
+    """For `box` of a frame that has `model.halo` pixels around it wherever the image does."""
+    return solver_for(model, scene_for(model, frame.checked().counting_only(box), device))
+
+
+def block_labels(model: Model, frame: Frame, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    labels, sizes = labels_of(model, block_solver(model, frame, box))
+    return labels[box], sizes
+
+
+def block_memberships(model: Model, frame: Frame, box: Box) -> np.ndarray:
+    return memberships_of(model, block_solver(model, frame, box))[:, *box]

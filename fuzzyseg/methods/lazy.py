@@ -19,7 +19,7 @@ from fuzzyseg.errors import UsageError
 from fuzzyseg.methods.fitting import model_for_blocks
 from fuzzyseg.methods.frame import Box, Frame, Summand, all_of, with_halo
 from fuzzyseg.methods.graphs import sum_over
-from fuzzyseg.methods.labelling import label_block, scene_for, solver_for
+from fuzzyseg.methods.labelling import block_labels, block_memberships, scene_for, solver_for
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.segmentation import Segmentation
@@ -119,15 +119,11 @@ def _at_block(cut: _Cut, function: Callable, pixels: Any, valid: Any, block_id: 
 
 
 def _labels(model: Model, frame: Frame, box: Box) -> np.ndarray:
-    return label_block(model, frame, box).labels[None]
+    return block_labels(model, frame, box)[0][None]
 
 
 def _sizes(model: Model, frame: Frame, box: Box) -> np.ndarray:
-    return label_block(model, frame, box).sizes
-
-
-def _memberships(model: Model, frame: Frame, box: Box) -> Any:
-    return label_block(model, frame, box, memberships=True).memberships
+    return block_labels(model, frame, box)[1]
 
 
 class _LazySegmentation(Segmentation):
@@ -152,6 +148,6 @@ def segment_lazily(frame: Frame, options: Options) -> Segmentation:
         model,
         seconds,
         da.from_delayed(sizes, (classes,), np.int64),
-        lambda: blocks.planes(functools.partial(_memberships, model), halo, classes, np.float32),
+        lambda: blocks.planes(functools.partial(block_memberships, model), halo, classes, np.float32),
         lambda: solver_for(model, scene_for(model, blocks.read(all_of(frame.shape)).checked(), HOST)),
     )

@@ -103,3 +103,7 @@ class Method:
 
     def reach_with(self, settings: Settings) -> int:
         return max(self.reach, settings.radius)
+
+    def halo_with(self, settings: Settings) -> int:
+        """In pixels."""
+        return (self.halo or 0) * self.reach_with(settings)

@@ -64,13 +64,17 @@ class Model:
         return find(self.method)
 
     @property
+    def fits_field(self) -> bool:
+        return self.settings.bias_field or self.chosen_method.fits_field
+
+    @property
     def reach(self) -> int:
         return self.chosen_method.reach_with(self.settings)
 
     @property
     def halo(self) -> int:
         """How many pixels around a block its labels depend on."""
-        return self.fit.statistics.get("halo", (self.chosen_method.halo or 0) * self.reach)
+        return self.fit.statistics.get("halo", self.chosen_method.halo_with(self.settings))
 
     def to_json(self) -> str:
         stored = {"format": FORMAT, "version": VERSION, "centers": self.centers.tolist(), **asdict(self)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +47,7 @@ class Options:
     fuzziness: float | None = None
     tol: float | None = None
     max_iter: int | None = None
-    params: Mapping[str, str | float] | None = field(default=None)
+    params: Mapping[str, str | float] | None = None
     centers: Sequence[Any] | None = None
     bias_field: bool = False
     flatten: bool = False
@@ -71,8 +71,7 @@ class Options:
 
     @property
     def fits_field(self) -> bool:
-        asked = self.model.settings.bias_field if self.model else self.bias_field
-        return asked or self.chosen_method.fits_field
+        return self.model.fits_field if self.model else self.bias_field or self.chosen_method.fits_field
 
     @property
     def whole_image_reason(self) -> str | None:

@@ -17,7 +17,7 @@ from fuzzyseg.core.devices import Device
 from fuzzyseg.core.fuzzy import weighted_means
 from fuzzyseg.methods.fcm import Fcm
 from fuzzyseg.methods.frame import Blocks, Box, Frame
-from fuzzyseg.methods.labelling import scene_for, solver_for
+from fuzzyseg.methods.labelling import block_solver
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.scale import SPREAD
 from fuzzyseg.methods.solver import Solver
@@ -37,7 +37,7 @@ class _Ledger(Device):
 
 def _pulls(model: Model, frame: Frame, box: Box) -> np.ndarray:
     ledger = _Ledger()
-    solver = solver_for(model, scene_for(model, frame.checked().counting_only(box), ledger))
+    solver = block_solver(model, frame, box, ledger)
     assert isinstance(solver, Fcm)
     solver.step(model.fit.centers)
     return ledger.totals

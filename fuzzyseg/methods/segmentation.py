@@ -67,7 +67,7 @@ class Segmentation:
     @property
     def field(self) -> np.ndarray | None:
         """The multiplicative bias field, if one was fitted."""
-        if not (self.model.settings.bias_field or self.model.chosen_method.fits_field):
+        if not self.model.fits_field:
             return None
         solver = self.make_solver()
         bias = solver.bias()
@@ -78,7 +78,7 @@ class Segmentation:
     @property
     def corrected(self) -> np.ndarray | None:
         """The image without its bias field, if one was fitted; 0 where not segmented."""
-        if not (self.model.settings.bias_field or self.model.chosen_method.fits_field):
+        if not self.model.fits_field:
             return None
         solver = self.make_solver()
         grid, image = solver.grid, solver.grid.view(solver.scene.source)

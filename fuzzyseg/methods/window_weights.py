@@ -12,8 +12,8 @@ from fuzzyseg.methods.method import Settings
 from fuzzyseg.methods.scene import Scene
 
 
-def softmin(at: At, work: Slots, window: Window) -> Value:
-    """Turn a penalty for each member into weights exp(-penalty) that sum to 1. Returns 0 if none is valid."""
+def softmin(at: At, work: Slots, window: Window) -> None:
+    """Turn a penalty for each member into weights exp(-penalty) that sum to 1."""
     members, least = len(window.offsets), 1e30
     for j in range(members):
         work[j] = where(window.valid[at + window.offsets[j]] > 0.0, work[j], 2e30)
@@ -25,7 +25,6 @@ def softmin(at: At, work: Slots, window: Window) -> Value:
     inverse = window.valid[at] / maximum(total, 1.0)
     for j in range(members):
         work[j] *= inverse
-    return total
 
 
 def weighted_mean(at: At, work: Slots, image: Planes, channel: int, window: Window) -> Value:
@@ -57,17 +56,24 @@ def store_window_mean(at: At, image: Planes, window: Window, out: Planes) -> Non
         out[channel, at] = total / maximum(count, 1.0)
 
 
-@kernel
-def _near_the_mean(
-    at: At, work: Slots, sums: Slots, image: Planes, window: Window, rate: float, out: Planes
+def _store_mean_near(
+    at: At, work: Slots, image: Planes, window: Window, origin: Planes, rate: float, out: Planes
 ) -> None:
-    store_window_mean(at, image, window, out)
-    distances_from(at, work, image, window, out)
+    """Members weigh less the further they are from `origin[:, at]`. Their weights stay in `work`."""
+    distances_from(at, work, image, window, origin)
     for j in range(len(window.offsets)):
         work[j] = sqrt(work[j]) * rate
     softmin(at, work, window)
     for channel in range(image.shape[0]):
         out[channel, at] = weighted_mean(at, work, image, channel, window)
+
+
+@kernel
+def _near_the_mean(
+    at: At, work: Slots, sums: Slots, image: Planes, window: Window, rate: float, out: Planes
+) -> None:
+    store_window_mean(at, image, window, out)
+    _store_mean_near(at, work, image, window, out, rate, out)
 
 
 def grey_weighted(scene: Scene, settings: Settings) -> Planes:
@@ -124,12 +130,7 @@ def _near_the_pixel(
     means: Planes,
     variances: Planes,
 ) -> None:
-    distances_from(at, work, image, window, image)
-    for j in range(len(window.offsets)):
-        work[j] = sqrt(work[j]) * rate
-    softmin(at, work, window)
-    for channel in range(image.shape[0]):
-        means[channel, at] = weighted_mean(at, work, image, channel, window)
+    _store_mean_near(at, work, image, window, image, rate, means)
     variance = 0.0
     for j in range(len(window.offsets)):
         variance += work[j] * squared_difference(image, at + window.offsets[j], means, at)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fuzzyseg import api, formats, metrics
-from fuzzyseg.core.devices import HOST
 from fuzzyseg.core.loading import working_clock
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import ChunkWriter, Image
@@ -20,7 +19,7 @@ from fuzzyseg.methods.blocks import block_shape
 from fuzzyseg.methods.fitting import model_for_blocks
 from fuzzyseg.methods.footprint import working_bytes
 from fuzzyseg.methods.frame import Blocks, Box, Frame, all_of
-from fuzzyseg.methods.labelling import labels_of, memberships_of, scene_for, solver_for
+from fuzzyseg.methods.labelling import block_solver, labels_of, memberships_of
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.survey import MOSAIC_PIXELS, SAMPLE_PIXELS
 from fuzzyseg.workflows import chunks, pictures
@@ -62,8 +61,7 @@ class ChunkedSegmentation:
         self.survey_bytes = SAMPLE_PIXELS * (channels * dtype.itemsize + 1)
         fit_bytes = MOSAIC_PIXELS * self.pixel_bytes + _SURVEYS_HELD * self.survey_bytes
         self.tasks = replace(self.tasks, held=0 if self.options.model else fit_bytes)
-        method = self.options.chosen_method
-        self._cut((method.halo or 0) * method.reach_with(self.options.settings()))
+        self._cut(self.options.chosen_method.halo_with(self.options.settings()))
 
     def _check_outputs(self) -> None:
         for role in self.job.roles:
@@ -197,7 +195,7 @@ class _Labelling:
         if "memberships" in self.writers:
             arrays["memberships"] = np.empty((model.classes, *shape), np.float32)
         for place, block, box in chunks.blocks_of(frame, chunk, self.block, model.halo):
-            solver = solver_for(model, scene_for(model, block.checked().counting_only(box), HOST))
+            solver = block_solver(model, block, box)
             block_labels, block_sizes = labels_of(model, solver)
             labels[place] = block_labels[box]
             sizes += block_sizes

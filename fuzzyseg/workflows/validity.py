@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 
 from fuzzyseg import metrics
-from fuzzyseg.core.devices import HOST, on_host
+from fuzzyseg.core.devices import on_host
 from fuzzyseg.methods.blocks import FrameBlocks, goes_by_blocks
 from fuzzyseg.methods.frame import Box, Frame
-from fuzzyseg.methods.labelling import scene_for, solver_for
+from fuzzyseg.methods.labelling import block_solver
 from fuzzyseg.methods.model import Model
 from fuzzyseg.methods.options import Options
 from fuzzyseg.methods.segmentation import Segmentation
@@ -23,9 +23,7 @@ def validity_sums(frame: Frame, result: Segmentation, options: Options) -> metri
 
 def block_sums(model: Model, frame: Frame, box: Box) -> metrics.PartitionSums:
     """The sums inside `box`, for a frame that has `model.halo` pixels around it wherever the image does."""
-    return solver_sums(
-        model, solver_for(model, scene_for(model, frame.checked().counting_only(box), HOST)), box
-    )
+    return solver_sums(model, block_solver(model, frame, box), box)
 
 
 def solver_sums(model: Model, solver: Solver, box: Box) -> metrics.PartitionSums:
