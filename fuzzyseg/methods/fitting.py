@@ -36,7 +36,9 @@ def fit_whole(frame: Frame, options: Options, dtype: np.dtype) -> tuple[Model, S
     else:
         valid = None if frame.valid is None else on_host(frame.valid)
         sample = (
-            frame if isinstance(frame.pixels, np.ndarray) else Frame(on_host(frame.pixels), valid).checked()
+            frame
+            if isinstance(frame.pixels, np.ndarray)
+            else replace(frame, pixels=on_host(frame.pixels), valid=valid).checked()
         )
         limits = extremes(sample)
     plan = _plan(sample, _scale(sample, limits, dtype, options), dtype, options)
