@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fuzzyseg import metrics
     from fuzzyseg.api import fit, segment
+    from fuzzyseg.engine.model import Model
+    from fuzzyseg.engine.segmentation import Segmentation
     from fuzzyseg.errors import DeviceError, FuzzysegError, InputError, UsageError
-    from fuzzyseg.methods.model import Model
-    from fuzzyseg.methods.segmentation import Segmentation
     from fuzzyseg.noise import add_noise
 
 __version__ = "0.1.0"
@@ -30,8 +30,8 @@ _HOMES = {
     "DeviceError": "errors",
     "FuzzysegError": "errors",
     "InputError": "errors",
-    "Model": "methods.model",
-    "Segmentation": "methods.segmentation",
+    "Model": "engine.model",
+    "Segmentation": "engine.segmentation",
     "UsageError": "errors",
     "add_noise": "noise",
     "fit": "api",

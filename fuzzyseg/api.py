@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.core.loading import working_clock
-from fuzzyseg.core.threads import use_threads
+from fuzzyseg.engine.arrays import as_frame, is_lazy, is_on_gpu
+from fuzzyseg.engine.blocks import FrameBlocks, fits_on_sample, goes_by_blocks
+from fuzzyseg.engine.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
+from fuzzyseg.engine.frame import Blocks, Frame
+from fuzzyseg.engine.labeller import Labeller
+from fuzzyseg.engine.labelling import check_kind
+from fuzzyseg.engine.model import Model
+from fuzzyseg.engine.options import Options
+from fuzzyseg.engine.sampling import TileSample, tile_shape
+from fuzzyseg.engine.segmentation import Segmentation
+from fuzzyseg.engine.solvers.base import Solver
 from fuzzyseg.errors import InputError, UsageError
-from fuzzyseg.methods.arrays import as_frame, is_lazy, is_on_gpu
-from fuzzyseg.methods.blocks import FrameBlocks, fits_on_sample, goes_by_blocks
-from fuzzyseg.methods.fitting import fit_blocks, fit_pooled, fit_survey, fit_whole
-from fuzzyseg.methods.frame import Blocks, Frame
-from fuzzyseg.methods.labeller import Labeller
-from fuzzyseg.methods.labelling import check_kind
-from fuzzyseg.methods.model import Model
-from fuzzyseg.methods.options import Options
-from fuzzyseg.methods.segmentation import Segmentation
-from fuzzyseg.methods.solver import Solver
-from fuzzyseg.methods.survey import Survey, tile_shape
+from fuzzyseg.runtime.loading import working_clock
+from fuzzyseg.runtime.threads import use_threads
 
 __all__ = ["Frame", "fit", "fit_frames", "segment", "segment_frame"]
 
@@ -110,7 +110,7 @@ def segment(
     frame, is_plane = as_frame(image, mask, channel_axis, spacing, options)
     with use_threads(threads):
         if is_lazy(frame.pixels):
-            from fuzzyseg.methods.lazy import segment_lazily
+            from fuzzyseg.engine.lazy import segment_lazily
 
             result = segment_lazily(frame, options)
         else:
@@ -152,7 +152,7 @@ def _paired(images: Iterable[Any], masks: Iterable[Any]) -> Iterator[tuple[Any, 
 def _for_fitting(frame: Frame, options: Options) -> Frame | Blocks:
     if not is_lazy(frame.pixels):
         return frame
-    from fuzzyseg.methods.lazy import blocks_of
+    from fuzzyseg.engine.lazy import blocks_of
 
     return blocks_of(frame, options)
 
@@ -186,5 +186,5 @@ def _fit_frame(frame: Frame, options: Options) -> tuple[Model, Solver | None]:
     """The model and, if it was fitted on the whole frame, the solver that did it."""
     if fits_on_sample(frame.size, options):
         blocks = FrameBlocks(frame) if isinstance(frame.pixels, np.ndarray) else None
-        return fit_survey(Survey.of(frame, tile_shape(frame.shape)), options, blocks), None
+        return fit_survey(TileSample.of(frame, tile_shape(frame.shape)), options, blocks), None
     return fit_whole(frame.checked(), options, frame.pixels.dtype)

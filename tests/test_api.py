@@ -8,7 +8,7 @@ import pytest
 
 import fuzzyseg
 from fuzzyseg import InputError, Model, UsageError, api, segment
-from fuzzyseg.methods import blocks
+from fuzzyseg.engine import blocks
 from tests.images import accuracy, noisy, quadrants
 
 TRUTH = quadrants((64, 72))

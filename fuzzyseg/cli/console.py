@@ -75,7 +75,7 @@ class Console:
         self, function: Callable[[Any], Result], jobs: Sequence[Job], runner: Runner
     ) -> Iterator[tuple[Job, Result]]:
         """The jobs that succeed, with their results, in order. A job's `files` names it if it fails."""
-        from fuzzyseg.core.loading import on_first_compile
+        from fuzzyseg.runtime.loading import on_first_compile
         from fuzzyseg.workflows.batch import Failure
 
         if sys.stderr.isatty():

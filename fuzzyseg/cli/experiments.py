@@ -61,7 +61,7 @@ def variants(
     flags: Flags, methods: Sequence[str], windows: Sequence[int | str], *, named: bool
 ) -> list[Variant]:
     """Each method with each of the windows and parameter values that it takes."""
-    from fuzzyseg.methods.options import Options
+    from fuzzyseg.engine.options import Options
     from fuzzyseg.methods.registry import find
     from fuzzyseg.workflows.experiment import Variant
 

@@ -10,7 +10,7 @@ from fuzzyseg.cli.console import Console
 from fuzzyseg.workflows.records import Record, to_json
 
 if TYPE_CHECKING:
-    from fuzzyseg.methods.method import Method
+    from fuzzyseg.engine.method import Method
 
 
 @click.command("methods", short_help="List the methods, or describe one.")

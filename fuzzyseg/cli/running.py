@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from fuzzyseg.core.threads import available_cores
 from fuzzyseg.errors import UsageError
+from fuzzyseg.runtime.threads import available_cores
 from fuzzyseg.workflows import batch, memory
 from fuzzyseg.workflows.routing import INSTALL_CLUSTER
 

@@ -16,7 +16,7 @@ from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
     from fuzzyseg.cli.running import Runner
-    from fuzzyseg.methods.options import Options
+    from fuzzyseg.engine.options import Options
     from fuzzyseg.workflows.batch import Failure
     from fuzzyseg.workflows.segment import SegmentJob
 
@@ -143,7 +143,7 @@ def command(**flags: Any) -> int:
 
 
 def _settings(flags: Flags) -> Options:
-    from fuzzyseg.methods.options import Options
+    from fuzzyseg.engine.options import Options
     from fuzzyseg.workflows.segment import read_model
 
     if flags["model"] and flags["save_model"]:
@@ -196,7 +196,7 @@ def _pool(
     jobs: list[SegmentJob], path: Path, flags: Flags, console: Console, runner: Runner
 ) -> list[SegmentJob]:
     """Save one fit to all the inputs, and return the jobs that apply it."""
-    from fuzzyseg.methods.options import Options
+    from fuzzyseg.engine.options import Options
     from fuzzyseg.workflows.files import Files
     from fuzzyseg.workflows.segment import PoolJob, read_model, save_pooled_model
 

@@ -1,1 +1,1 @@
-"""Compiled kernels and what runs them. Nothing here knows a method by name."""
+"""Pixel operations on the planes of a grid. Nothing here knows a method."""

@@ -6,9 +6,9 @@ import functools
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.grid import Grid, Window
-from fuzzyseg.core.lanes import At, Planes, Slots, Value, maximum, minimum, where
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, minimum, where
 
 _BEYOND = 1e30  # larger than any pixel
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import At, Planes, Slots, Value, exp, log, maximum, minimum, where
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, exp, log, maximum, minimum, where
 
 SMALLEST_COST = 1e-12
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel, row_kernel
-from fuzzyseg.core.devices import HOST, Device, on_host
-from fuzzyseg.core.lanes import LANES, Planes, across
+from fuzzyseg.runtime.compiler import kernel, row_kernel
+from fuzzyseg.runtime.devices import HOST, Device, on_host
+from fuzzyseg.runtime.lanes import LANES, Planes, across
 
 LARGEST_VALUE = 1e7
 """Working values are clipped here, so that their fourth powers stay finite in float32."""

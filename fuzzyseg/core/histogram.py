@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from fuzzyseg.core.compiler import row_kernel
 from fuzzyseg.core.grid import LARGEST_VALUE, Grid
-from fuzzyseg.core.lanes import Planes
+from fuzzyseg.runtime.compiler import row_kernel
+from fuzzyseg.runtime.lanes import Planes
 
 # Even bins cover the robust spread (0..255) and as much again on each side. Beyond that they widen
 # geometrically, so hot pixels cost no resolution.

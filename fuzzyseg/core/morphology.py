@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel, routine
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import At, Planes, Slots, minimum
+from fuzzyseg.runtime.compiler import kernel, routine
+from fuzzyseg.runtime.lanes import At, Planes, Slots, minimum
 
 _BEYOND = np.float32(1e30)
 

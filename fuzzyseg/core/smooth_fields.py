@@ -6,10 +6,10 @@ import itertools
 
 import numpy as np
 
-from fuzzyseg.core.compiler import row_kernel
 from fuzzyseg.core.filters import gaussian_weights
 from fuzzyseg.core.grid import Grid, Layout, row_of
-from fuzzyseg.core.lanes import Planes
+from fuzzyseg.runtime.compiler import row_kernel
+from fuzzyseg.runtime.lanes import Planes
 
 
 @row_kernel

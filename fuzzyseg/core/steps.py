@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import (
     power,
     pull,
@@ -22,7 +21,8 @@ from fuzzyseg.core.fuzzy import (
     weighted_means,
 )
 from fuzzyseg.core.grid import Grid, Window
-from fuzzyseg.core.lanes import At, Planes, Slots, Value, exp, minimum, where
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, exp, minimum, where
 
 
 class Data(NamedTuple):

@@ -1,1 +1,1 @@
-"""The methods, and how one is fitted to an image and then labels it. Nothing here knows a file."""
+"""The registry, and a module for each family of methods."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from fuzzyseg.core.filters import median
+from fuzzyseg.engine.method import Method
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.base import START_SAMPLE
+from fuzzyseg.engine.solvers.start import start_from_pixels
 from fuzzyseg.methods.adaptive.start import Search
-from fuzzyseg.methods.method import Method
-from fuzzyseg.methods.scene import Scene
-from fuzzyseg.methods.solver import START_SAMPLE
-from fuzzyseg.methods.start import start_from_pixels
 
 # A mean over w x w pixels divides the noise by w. It has to fall to about this share of the gap.
 _TOLERATED_NOISE = 0.1

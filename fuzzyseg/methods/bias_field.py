@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.filters import valid_as_planes
 from fuzzyseg.core.fuzzy import power
-from fuzzyseg.core.lanes import At, Planes, Slots, log, maximum, where
 from fuzzyseg.core.smooth_fields import PolynomialField, WideGaussian
 from fuzzyseg.core.steps import Data, partition
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import Fcm
 from fuzzyseg.methods.classical import AHMED, alpha, with_neighbours
-from fuzzyseg.methods.fcm import Fcm
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, log, maximum, where
 
 
 @kernel

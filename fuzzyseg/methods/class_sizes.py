@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import (
     pull,
     pull_slots,
@@ -16,11 +15,12 @@ from fuzzyseg.core.fuzzy import (
     to_memberships,
     weighted_means,
 )
-from fuzzyseg.core.lanes import At, Planes, Slots, where
 from fuzzyseg.core.steps import Data
-from fuzzyseg.methods.fcm import Levels
-from fuzzyseg.methods.method import Method, Parameter
-from fuzzyseg.methods.solver import Fit, Solver
+from fuzzyseg.engine.method import Method, Parameter
+from fuzzyseg.engine.solvers.base import Fit, Solver
+from fuzzyseg.engine.solvers.fcm import Levels
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, where
 
 
 def _update(at: At, work: Slots, data: Data, cost_factors: np.ndarray) -> None:

@@ -11,15 +11,15 @@ from functools import partial
 import numpy as np
 
 from fuzzyseg.core import filters
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import squared_difference
-from fuzzyseg.core.lanes import At, Planes, Slots, maximum, rint
 from fuzzyseg.core.steps import Terms
-from fuzzyseg.methods.fcm import Fcm, Levels, Prefilter
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.scale import SPREAD
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import Fcm, Levels, Prefilter
 from fuzzyseg.methods.window_weights import difference_weighted, noise_chance, similarity_weighted
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, maximum, rint
 
 _FEWEST_GREY_LEVELS = 32
 

@@ -12,9 +12,9 @@ import math
 import numpy as np
 
 from fuzzyseg.core.grid import Grid
+from fuzzyseg.engine.scale import SPREAD, Scale
 from fuzzyseg.methods.adaptive.noise import COMMON, is_at
 from fuzzyseg.methods.adaptive.probe import median_of
-from fuzzyseg.methods.scale import SPREAD, Scale
 
 _NARROW, _WIDE, _WIDEST = 2, 11, 30  # radii, in cells
 _CELLS_A_SIDE = 700  # in a large image, so that a finer scan of the same page is treated alike

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import Planes
-from fuzzyseg.methods.fcm import Levels, variance_bandwidth
-from fuzzyseg.methods.method import Method, Parameter
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.engine.method import Method, Parameter
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import Levels, variance_bandwidth
 from fuzzyseg.methods.window_weights import grey_weighted
+from fuzzyseg.runtime.lanes import Planes
 
 
 def _fixed_bandwidth(grid: Grid, image: Planes, scene: Scene) -> float:

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzyseg.core import filters
-from fuzzyseg.core.compiler import kernel
-from fuzzyseg.core.lanes import At, Planes, Slots, maximum, minimum
-from fuzzyseg.methods.carried import Carried, NeighbourWeights
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import SpatialTerm, deviation_bandwidth
+from fuzzyseg.engine.solvers.neighbourhood import NeighbourhoodFcm, NeighbourWeights
 from fuzzyseg.methods.classical import alpha
-from fuzzyseg.methods.fcm import SpatialTerm, deviation_bandwidth
 from fuzzyseg.methods.kernel_distance import with_mean, with_median
 from fuzzyseg.methods.local_information import by_distance, by_distance_and_variation
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.smoothed_memberships import renormalise
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, maximum, minimum
 
 
 class Guide(NamedTuple):
@@ -120,7 +120,7 @@ def _follow_memberships(
     out[0, at] = total
 
 
-class Alternating(Carried):
+class Alternating(NeighbourhoodFcm):
     """Also filters the image with the memberships as its guide, and clusters that in the next iteration."""
 
     membership_filter: GuidedFilter
@@ -181,7 +181,7 @@ def _wrapped(base: str, *parameters: Parameter, **parts: Any) -> Method:
 METHODS = [
     Method(
         "fcm-gf",
-        partial(Carried, membership_filter=GuidedFilter),
+        partial(NeighbourhoodFcm, membership_filter=GuidedFilter),
         "fcm with a guided filter of the memberships",
         "Moderate Gaussian noise with sharp edges. A window of 5 often does better.",
         "Guo, Chen, Chen and Zhou 2018, Digital Signal Processing 83",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzzyseg.core.lanes import Planes
 from fuzzyseg.core.steps import SecondImage, Terms
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import Fcm, Levels, Prefilter, deviation_bandwidth
 from fuzzyseg.methods.classical import CHEN_ZHANG, alpha, mean_image, median_image
-from fuzzyseg.methods.fcm import Fcm, Levels, Prefilter, deviation_bandwidth
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.runtime.lanes import Planes
 
 BANDWIDTH_READING = "The bandwidth is the standard deviation of the squared distances from the image's mean."
 

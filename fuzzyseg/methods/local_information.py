@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.grid import Window
-from fuzzyseg.core.lanes import At, Planes, Slots, exp, log, maximum, minimum
 from fuzzyseg.core.steps import Neighbours
-from fuzzyseg.methods.carried import Carried
-from fuzzyseg.methods.fcm import deviation_bandwidth
+from fuzzyseg.engine.method import Method, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import deviation_bandwidth
+from fuzzyseg.engine.solvers.neighbourhood import NeighbourhoodFcm
 from fuzzyseg.methods.kernel_distance import BANDWIDTH_READING
-from fuzzyseg.methods.method import Method, Settings
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, exp, log, maximum, minimum
 
 
 def by_distance(scene: Scene, settings: Settings) -> Neighbours:
@@ -71,8 +71,8 @@ def by_distance_and_variation(scene: Scene, settings: Settings) -> Neighbours:
     return by_distance(scene, settings)._replace(variation=variation)
 
 
-_flicm = partial(Carried, neighbours=by_distance)
-_kwflicm = partial(Carried, neighbours=by_distance_and_variation, bandwidth=deviation_bandwidth)
+_flicm = partial(NeighbourhoodFcm, neighbours=by_distance)
+_kwflicm = partial(NeighbourhoodFcm, neighbours=by_distance_and_variation, bandwidth=deviation_bandwidth)
 _method = partial(Method, halo=12, plane_count=(4, 2), gpu=True)
 _GONG = "Gong, Liang, Shi, Ma and Ma 2013, IEEE Transactions on Image Processing 22(2):573-584"
 _corrected = partial(

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import (
     power,
     pull,
@@ -19,13 +18,14 @@ from fuzzyseg.core.fuzzy import (
     weighted_means,
 )
 from fuzzyseg.core.grid import Window
-from fuzzyseg.core.lanes import At, Planes, Slots, exp, maximum, sqrt
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.base import Fit, Iterative
 from fuzzyseg.errors import InputError
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.scene import Scene
 from fuzzyseg.methods.smoothed_memberships import median_of_memberships
-from fuzzyseg.methods.solver import Fit, Iterative
 from fuzzyseg.methods.window_weights import distances_from, softmin, store_window_mean
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, exp, maximum, sqrt
 
 
 class Patches(NamedTuple):

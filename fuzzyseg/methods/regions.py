@@ -8,20 +8,20 @@ from functools import partial
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import harden, pull, pull_slots, store, to_memberships, weighted_means
 from fuzzyseg.core.grid import Grid, spread_out
-from fuzzyseg.core.lanes import At, Planes, Slots, log, maximum, sqrt
 from fuzzyseg.core.morphology import watershed
 from fuzzyseg.core.steps import Data, partition
+from fuzzyseg.engine.color import colors_to_features
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.base import START_SAMPLE, Fit
+from fuzzyseg.engine.solvers.fcm import Fcm
+from fuzzyseg.engine.solvers.start import start_from_pixels
 from fuzzyseg.methods.colony import ant_colony
-from fuzzyseg.methods.color import colors_to_features
-from fuzzyseg.methods.fcm import Fcm
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.reliefs import REACH, color_gradient, reconstructed_gradient
-from fuzzyseg.methods.scene import Scene
-from fuzzyseg.methods.solver import START_SAMPLE, Fit
-from fuzzyseg.methods.start import start_from_pixels
+from fuzzyseg.methods.gradients import REACH, color_gradient, reconstructed_gradient
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, log, maximum, sqrt
 
 
 class Regions(Fcm):

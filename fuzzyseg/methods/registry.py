@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 
+from fuzzyseg.engine.method import Method
 from fuzzyseg.errors import UsageError
-from fuzzyseg.methods.method import Method
 
 DEFAULT_METHOD = "adaptive"
 

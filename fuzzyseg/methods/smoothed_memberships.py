@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import partial
 
 from fuzzyseg.core import filters
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import power
-from fuzzyseg.core.lanes import At, Planes, Slots, maximum, where
 from fuzzyseg.core.morphology import open_and_close
-from fuzzyseg.core.threads import map_parallel
-from fuzzyseg.methods.carried import Carried
-from fuzzyseg.methods.fcm import Levels, MembershipFilter
-from fuzzyseg.methods.method import Method, Parameter, Settings
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.fcm import Levels, MembershipFilter
+from fuzzyseg.engine.solvers.neighbourhood import NeighbourhoodFcm
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, maximum, where
+from fuzzyseg.runtime.threads import map_parallel
 
 
 def renormalise(at: At, work: Slots, unfiltered: Planes, out: Planes) -> None:
@@ -78,7 +78,7 @@ def _fast_and_robust(scene: Scene, settings: Settings) -> Levels:
 METHODS = [
     Method(
         "sfcm",
-        partial(Carried, membership_filter=_times_neighbour_sum),
+        partial(NeighbourhoodFcm, membership_filter=_times_neighbour_sum),
         "Multiplies each membership by its sum over the window",
         "Mild Gaussian noise, as in MRI. Impulses at a class's level survive it.",
         "Chuang, Tzeng, Chen, Wu and Chen 2006, Computerized Medical Imaging and Graphics 30(1):9-15",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import squared_difference
 from fuzzyseg.core.grid import Window
-from fuzzyseg.core.lanes import At, Planes, Slots, Value, exp, maximum, minimum, sqrt, where
-from fuzzyseg.methods.method import Settings
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.engine.method import Settings
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, exp, maximum, minimum, sqrt, where
 
 
 def softmin(at: At, work: Slots, window: Window) -> None:

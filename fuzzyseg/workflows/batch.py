@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from fuzzyseg.core.threads import available_cores, use_threads
 from fuzzyseg.errors import FuzzysegError, UsageError
+from fuzzyseg.runtime.threads import available_cores, use_threads
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

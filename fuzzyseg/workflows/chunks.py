@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fuzzyseg import formats
-from fuzzyseg.core.threads import thread_count, use_threads
+from fuzzyseg.engine.frame import Box, Frame, Summand, boxes, with_halo
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import StoredImage
-from fuzzyseg.methods.frame import Box, Frame, Summand, boxes, with_halo
+from fuzzyseg.runtime.threads import thread_count, use_threads
 from fuzzyseg.workflows import memory
 from fuzzyseg.workflows.files import FailedInput, Files, common
 
@@ -177,7 +177,7 @@ class Tasks:
         return memory.for_chunks(self.max_memory, self.held)
 
     def total(self, function: Callable[..., Summand], arguments: Sequence[tuple], task_bytes: int) -> Summand:
-        from fuzzyseg.methods.graphs import sum_over
+        from fuzzyseg.engine.graphs import sum_over
 
         if self.cluster:
             on_worker = functools.partial(_in_turn, function, self.max_memory, task_bytes)

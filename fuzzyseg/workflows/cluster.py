@@ -15,8 +15,8 @@ import dask
 import distributed
 
 from fuzzyseg import __version__
-from fuzzyseg.core.threads import available_cores, use_threads
 from fuzzyseg.errors import FuzzysegError, InputError, UsageError
+from fuzzyseg.runtime.threads import available_cores, use_threads
 from fuzzyseg.workflows import batch, memory
 from fuzzyseg.workflows.batch import Failure
 

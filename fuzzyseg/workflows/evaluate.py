@@ -19,7 +19,7 @@ from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_m
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
-    from fuzzyseg.methods.frame import Box
+    from fuzzyseg.engine.frame import Box
     from fuzzyseg.workflows.chunks import StoredScene
     from fuzzyseg.workflows.cluster import Cluster
 
@@ -89,7 +89,7 @@ class _ChunkedEvaluation:
         self.cut = chunks.cut(self.scene, block, 0, (0, 3), self.tasks.allowed)
 
     def run(self) -> Record:
-        from fuzzyseg.methods.frame import boxes
+        from fuzzyseg.engine.frame import boxes
 
         scene = self.scene
         places = list(itertools.product(scene.frames(), boxes(scene.shape, self.cut.chunk)))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fuzzyseg.engine.options import Options
 from fuzzyseg.errors import InputError
-from fuzzyseg.methods.options import Options
 from fuzzyseg.noise import Noise
 from fuzzyseg.workflows import memory, pictures, records
 from fuzzyseg.workflows.add_noise import noisy_pixels

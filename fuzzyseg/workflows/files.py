@@ -20,7 +20,7 @@ from fuzzyseg.formats.writing import holds
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
-    from fuzzyseg.methods.options import Options
+    from fuzzyseg.engine.options import Options
 
 Admit = Callable[[tuple[int, ...], np.dtype], None]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from fuzzyseg.core.threads import thread_count, use_threads
 from fuzzyseg.errors import InputError
+from fuzzyseg.runtime.threads import thread_count, use_threads
 
 DEFAULT_SHARE = 0.75
 #: The interpreter, the libraries, and the compiler on a run that finds no kernels in the cache.

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from fuzzyseg.engine.model import Model
     from fuzzyseg.formats import Image
-    from fuzzyseg.methods.model import Model
 
 # Shows on black, white and grey alike.
 _BOUNDARY_COLOUR = (255, 0, 96)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg import api, metrics
-from fuzzyseg.core.compiler import load_meanwhile
+from fuzzyseg.engine import footprint
+from fuzzyseg.engine.blocks import goes_by_blocks
+from fuzzyseg.engine.model import Model
+from fuzzyseg.engine.options import Options
 from fuzzyseg.formats import Image, StoredImage
-from fuzzyseg.methods import footprint
-from fuzzyseg.methods.blocks import goes_by_blocks
-from fuzzyseg.methods.model import Model
-from fuzzyseg.methods.options import Options
+from fuzzyseg.runtime.compiler import load_meanwhile
 from fuzzyseg.workflows import pictures, records, scores
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
 from fuzzyseg.workflows.memory import Claim

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyseg import api, formats
+from fuzzyseg.engine.frame import Blocks
+from fuzzyseg.engine.model import Model
+from fuzzyseg.engine.options import Options
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.reading import open_raster
-from fuzzyseg.methods.frame import Blocks
-from fuzzyseg.methods.model import Model
-from fuzzyseg.methods.options import Options
 from fuzzyseg.workflows import memory, pictures, routing
 from fuzzyseg.workflows.batch import Failure
 from fuzzyseg.workflows.files import CONTENTS, DISCARD, NOTES, FailedInput, Files, Reading

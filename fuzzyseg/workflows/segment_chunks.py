@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fuzzyseg import api, formats, metrics
-from fuzzyseg.core.loading import working_clock
+from fuzzyseg.engine.blocks import block_shape
+from fuzzyseg.engine.fitting import model_for_blocks
+from fuzzyseg.engine.footprint import working_bytes
+from fuzzyseg.engine.frame import Blocks, Box, Frame, all_of
+from fuzzyseg.engine.labelling import block_solver, labels_of, memberships_of
+from fuzzyseg.engine.model import Model
+from fuzzyseg.engine.sampling import MOSAIC_PIXELS, SAMPLE_PIXELS
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import ChunkWriter, Image
-from fuzzyseg.methods.blocks import block_shape
-from fuzzyseg.methods.fitting import model_for_blocks
-from fuzzyseg.methods.footprint import working_bytes
-from fuzzyseg.methods.frame import Blocks, Box, Frame, all_of
-from fuzzyseg.methods.labelling import block_solver, labels_of, memberships_of
-from fuzzyseg.methods.model import Model
-from fuzzyseg.methods.survey import MOSAIC_PIXELS, SAMPLE_PIXELS
+from fuzzyseg.runtime.loading import working_clock
 from fuzzyseg.workflows import chunks, pictures
 from fuzzyseg.workflows.chunks import Cut, StoredBlocks, StoredScene, Tasks
 from fuzzyseg.workflows.files import NOTES, common

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 
 from fuzzyseg import metrics
-from fuzzyseg.core.devices import on_host
-from fuzzyseg.methods.blocks import FrameBlocks, goes_by_blocks
-from fuzzyseg.methods.frame import Box, Frame
-from fuzzyseg.methods.labelling import block_solver
-from fuzzyseg.methods.model import Model
-from fuzzyseg.methods.options import Options
-from fuzzyseg.methods.segmentation import Segmentation
-from fuzzyseg.methods.solver import Solver
+from fuzzyseg.engine.blocks import FrameBlocks, goes_by_blocks
+from fuzzyseg.engine.frame import Box, Frame
+from fuzzyseg.engine.labelling import block_solver
+from fuzzyseg.engine.model import Model
+from fuzzyseg.engine.options import Options
+from fuzzyseg.engine.segmentation import Segmentation
+from fuzzyseg.engine.solvers.base import Solver
+from fuzzyseg.runtime.devices import on_host
 
 
 def validity_sums(frame: Frame, result: Segmentation, options: Options) -> metrics.PartitionSums:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fuzzyseg import InputError
-from fuzzyseg.core.threads import thread_count, use_threads
+from fuzzyseg.runtime.threads import thread_count, use_threads
 from fuzzyseg.workflows import batch, memory
 from tests.cli.conftest import bands, listing, load, save
 
@@ -133,7 +133,7 @@ def test_limits_come_from_the_group_and_those_above_it(folder):
 
 @pytest.mark.parametrize(("jobs", "threads_each"), [(1, 8), (3, 2), (200, 1)])
 def test_threads_are_shared_out_and_never_multiplied(jobs, threads_each):
-    from fuzzyseg.core.threads import thread_count
+    from fuzzyseg.runtime.threads import thread_count
 
     outcomes = batch.run_locally(lambda job: (job, thread_count()), range(jobs), 8)
     assert list(outcomes) == [(job, threads_each) for job in range(jobs)]

@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 import fuzzyseg
-from fuzzyseg.methods import lazy
+from fuzzyseg.engine import lazy
 from tests.cluster.conftest import PLANE, VOLUME, winding
 
 

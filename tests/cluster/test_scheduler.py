@@ -24,7 +24,8 @@ LOOPBACK = "127.0.0.1"
 # Run on a worker: `act` is called before each output is written, and before each chunk of one.
 BEFORE_WRITING = """
 import contextlib, os, pathlib, time
-from fuzzyseg.formats import staging, writing
+from fuzzyseg.formats import staging
+from fuzzyseg.formats import writing
 def preceded(function):
     function = getattr(function, "plain", function)
     def call(*arguments):

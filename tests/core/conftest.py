@@ -1,6 +1,6 @@
 import pytest
 
-from fuzzyseg.core import compiler
+from fuzzyseg.runtime import compiler
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ import pytest
 
 ONE_KERNEL = """
 import sys, numpy as np
-from fuzzyseg.core.compiler import routine
-from fuzzyseg.core.loading import on_first_compile
+from fuzzyseg.runtime.compiler import routine
+from fuzzyseg.runtime.loading import on_first_compile
 on_first_compile(lambda: print("compiled", end=" "))
 FACTOR = {factor}
 def scaled(x):
@@ -77,7 +77,7 @@ class TestObjectFiles:
 
 FORK_DURING_A_LOAD = """
 import os, signal, threading, time
-from fuzzyseg.core.loading import loading, working_clock
+from fuzzyseg.runtime.loading import loading, working_clock
 def load():
     with loading():
         begun.set(), time.sleep(0.2)
@@ -96,7 +96,11 @@ def test_child_forked_during_a_load_is_not_stuck():
 
 @pytest.mark.parametrize(
     ("route", "preamble"),
-    [("numba", ""), ("python", ""), ("", "from fuzzyseg.core import lanes; lanes.LANES = 80 - lanes.LANES")],
+    [
+        ("numba", ""),
+        ("python", ""),
+        ("", "from fuzzyseg.runtime import lanes; lanes.LANES = 80 - lanes.LANES"),
+    ],
     ids=["numba", "python", "other-width"],
 )
 def test_other_routes_give_the_same_result(route, preamble, tmp_path):

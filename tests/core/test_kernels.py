@@ -6,10 +6,10 @@ from scipy import ndimage
 from skimage import morphology
 
 from fuzzyseg.core import filters
-from fuzzyseg.core.compiler import kernel, routine
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import exp, log
 from fuzzyseg.core.morphology import open_and_close
+from fuzzyseg.runtime.compiler import kernel, routine
+from fuzzyseg.runtime.lanes import exp, log
 
 SHAPES = st.tuples(st.integers(1, 4), st.integers(1, 12), st.integers(1, 80))
 

@@ -237,7 +237,8 @@ def test_an_interrupt_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
 def test_a_killed_writer_leaves_nothing_that_looks_like_an_image(tmp_path, leave, left):
     script = f"""
 import os
-from fuzzyseg.formats import atomic, discard_unfinished
+from fuzzyseg.formats import atomic
+from fuzzyseg.formats import discard_unfinished
 with atomic("a.png") as temporary:
     temporary.write_bytes(b"\\x89PNG\\r\\n\\x1a\\n")
     {leave}

@@ -5,9 +5,9 @@ import pytest
 from numba import cuda
 
 import fuzzyseg
-from fuzzyseg.core.devices import CUDA_IS_SIMULATED
-from fuzzyseg.methods import blocks, fitting
+from fuzzyseg.engine import blocks, fitting
 from fuzzyseg.methods.registry import METHODS
+from fuzzyseg.runtime.devices import CUDA_IS_SIMULATED
 from tests.images import noisy, quadrants
 
 PLANE, VOLUME = ((8, 10), (3, 6, 6)) if CUDA_IS_SIMULATED else ((600, 700), (40, 80, 90))

@@ -9,7 +9,7 @@ import pytest
 
 import fuzzyseg
 from benchmarks.gpu import flicm_step
-from fuzzyseg.core import devices
+from fuzzyseg.runtime import devices
 
 
 def has_gpu():

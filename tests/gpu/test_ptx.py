@@ -9,9 +9,10 @@ import pytest
 
 import fuzzyseg
 from fuzzyseg import api
-from fuzzyseg.core.devices import Device
-from fuzzyseg.methods import fitting, labeller, survey
+from fuzzyseg.engine import fitting, labeller
+from fuzzyseg.engine import sampling as survey
 from fuzzyseg.methods.registry import METHODS
+from fuzzyseg.runtime.devices import Device
 from tests.images import noisy, quadrants
 
 pytest.importorskip("numba_cuda")
@@ -19,8 +20,8 @@ pytest.importorskip("numba_cuda")
 from numba import cuda
 from numba.cuda.typing.typeof import typeof
 
-from fuzzyseg.core import cuda as gpu
-from fuzzyseg.core import cuda_jit
+from fuzzyseg.runtime import cuda as gpu
+from fuzzyseg.runtime import cuda_jit
 
 IMAGE = noisy(40 + 60 * quadrants((40, 48)), 25)
 
@@ -89,7 +90,7 @@ def test_flicm_iteration_is_one_kernel_that_stays_in_registers(device):
 def test_sampling_and_transfer_kernels_compile(device, monkeypatch):
     monkeypatch.setattr(survey, "device_of", lambda array: device)
     pixels, valid = IMAGE[None, None].astype(np.float32), IMAGE[None] > 9
-    assert survey.Survey.of(api.Frame(pixels, valid), (1, 32, 32)).valid.sum() == valid.sum()
+    assert survey.TileSample.of(api.Frame(pixels, valid), (1, 32, 32)).valid.sum() == valid.sum()
     for function, *args in [
         (gpu._fold, pixels[0, 0], np.zeros((1, 256))),
         (gpu._clear, pixels.ravel(), 1),

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from fuzzyseg import segment
-from fuzzyseg.methods.model import Model
+from fuzzyseg.engine.model import Model
 from tests.images import accuracy, blobs, noisy, quadrants, with_impulses
 from tests.reference import adaptive as reference
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fuzzyseg
-from fuzzyseg.methods import blocks
+from fuzzyseg.engine import blocks
 from fuzzyseg.methods.registry import METHODS
 from tests.images import accuracy, noisy, quadrants
 

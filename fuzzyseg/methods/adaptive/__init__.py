@@ -1,8 +1,8 @@
 """The default method. docs/adaptive.md gives its model and equations."""
 
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.methods.adaptive.solver import Adaptive
 from fuzzyseg.methods.adaptive.start import count_classes
-from fuzzyseg.methods.method import Method, Parameter
 
 __all__ = ["METHODS", "count_classes"]
 

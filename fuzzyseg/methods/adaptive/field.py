@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzyseg.core.lanes import Planes
 from fuzzyseg.core.smooth_fields import PolynomialField, expand
+from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive.noise import is_at
 from fuzzyseg.methods.adaptive.partition import Cloud, class_means, nearest, tamed
 from fuzzyseg.methods.adaptive.probe import Probe
 from fuzzyseg.methods.adaptive.start import Search, outline_cost
-from fuzzyseg.methods.scale import SPREAD
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.runtime.lanes import Planes
 
 _DEGREE = 3
 _STIFFNESS = np.array([0, 0.6, 1.8, 11])  # by degree; a limp field follows the anatomy

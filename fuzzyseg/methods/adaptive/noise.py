@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.filters import Blur, median
 from fuzzyseg.core.grid import Window
-from fuzzyseg.core.lanes import At, Planes, Slots, Value, maximum, minimum, where
+from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive.probe import Probe, closeness, directions, median_of
-from fuzzyseg.methods.scale import SPREAD
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, minimum, where
 
 NEVER = 1e30
 """A limit or distance that no pixel reaches."""

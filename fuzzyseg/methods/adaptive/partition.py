@@ -7,9 +7,9 @@ import itertools
 
 import numpy as np
 
+from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.solvers.start import optimal_cuts, pool_runs, start_from_pixels
 from fuzzyseg.methods.adaptive.probe import SAMPLE
-from fuzzyseg.methods.scale import SPREAD
-from fuzzyseg.methods.start import optimal_cuts, pool_runs, start_from_pixels
 
 MOST_SEARCHED = 12
 """Beyond this many classes, only least squares is tried."""

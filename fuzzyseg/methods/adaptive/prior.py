@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive.probe import Probe, directions
 from fuzzyseg.methods.adaptive.start import Start
 from fuzzyseg.methods.adaptive.sweeps import Prior, Sweeper
-from fuzzyseg.methods.scene import Scene
 
 GENTLE = 0.7
 """A strength at which boundaries still move freely. Every run of sweeps begins with it."""

@@ -7,8 +7,8 @@ import functools
 import numpy as np
 
 from fuzzyseg.core.grid import spread_out
-from fuzzyseg.methods.scale import SPREAD
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.scene import Scene
 
 SAMPLE = 1 << 13
 _MOST_EXTREMES = 1 << 10

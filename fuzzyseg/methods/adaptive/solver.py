@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg.core.filters import mix
-from fuzzyseg.core.lanes import Planes
+from fuzzyseg.engine.options import DEFAULT_TOL
+from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.solvers.base import Fit, Solver
 from fuzzyseg.methods.adaptive.field import corrected, fit_field, zero_of
 from fuzzyseg.methods.adaptive.noise import REPAIR_PASSES, Noise, Smoothing, cleaned
 from fuzzyseg.methods.adaptive.prior import GENTLE, first_prior, learned, nearness, size_favours
 from fuzzyseg.methods.adaptive.probe import directions
 from fuzzyseg.methods.adaptive.start import Search, Start
 from fuzzyseg.methods.adaptive.sweeps import Mixture, Prior, Sweeper
-from fuzzyseg.methods.options import DEFAULT_TOL
-from fuzzyseg.methods.scale import SPREAD
-from fuzzyseg.methods.scene import Scene
-from fuzzyseg.methods.solver import Fit, Solver
+from fuzzyseg.runtime.lanes import Planes
 
 _SWEEPS = 22  # when the closest centres are one deviation apart, and fewer in proportion when further
 _FEWEST_SWEEPS, _MOST_SWEEPS = 4, 20

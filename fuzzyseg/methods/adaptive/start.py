@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.lanes import Planes
+from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive.noise import Smoothing, measured_and_cleaned, noise_levels
 from fuzzyseg.methods.adaptive.partition import Cloud, Partition, class_means, nearest, tamed
 from fuzzyseg.methods.adaptive.probe import Probe, median_of
-from fuzzyseg.methods.scene import Scene
+from fuzzyseg.runtime.lanes import Planes
 
 _WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
 _WIDEST_GUESS = 1.2

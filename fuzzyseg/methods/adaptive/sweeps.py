@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.compiler import kernel
 from fuzzyseg.core.fuzzy import squared_distance, strongest
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.lanes import At, Planes, Slots, anywhere, exp, maximum, where
+from fuzzyseg.engine.scale import SPREAD
 from fuzzyseg.methods.adaptive.noise import NEVER, is_at
-from fuzzyseg.methods.scale import SPREAD
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, anywhere, exp, maximum, where
 
 # The sums of one class. A sum of differences from its mean follows for each feature.
 _AT_LOW, _AT_HIGH, _INSIDE, _INLIERS, _SQUARES, _DIFFERENCES = range(6)

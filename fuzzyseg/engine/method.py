@@ -1,0 +1,109 @@
+"""What the registry says about a method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fuzzyseg.errors import UsageError
+
+if TYPE_CHECKING:
+    from fuzzyseg.engine.scene import Scene
+    from fuzzyseg.engine.solvers.base import Solver
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    default: float | str | None
+    """None is worked out from the image."""
+    meaning: str
+    lowest: float = 0.0
+    highest: float = 1e6
+    choices: tuple[str, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.default, int)
+
+    @property
+    def allowed(self) -> str:
+        kind = "a whole number" if self.is_whole else "a number"
+        return " or ".join(self.choices) or f"{kind} from {self.lowest:g} to {self.highest:g}"
+
+    def parse(self, given: str | float) -> float | str:
+        if given in self.choices:
+            return given
+        try:
+            number = math.nan if self.choices else float(given)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not self.lowest <= number <= self.highest or (self.is_whole and number % 1):
+            raise UsageError(f"parameter {self.name} must be {self.allowed}, not {given!r}")
+        return number
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A method's options with the defaults filled in."""
+
+    window: int
+    """1 for a method that has none."""
+    fuzziness: float
+    tol: float
+    max_iter: int
+    params: Mapping[str, Any]
+    bias_field: bool = False
+
+    @property
+    def radius(self) -> int:
+        return self.window // 2
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    solver: Callable[[Scene, Settings], Solver]
+    summary: str
+    use: str
+    citation: str
+    reading: str | None = None
+    """Where the source is unavailable or silent, and what was assumed."""
+    parameters: tuple[Parameter, ...] = ()
+    window: int | None = 3
+    """The default; None for a method that has no window."""
+    reach: int = 0
+    """How far its kernels look, where that is further than the window's radius."""
+    halo: int | None = 1
+    """How many times that far a label depends on the image; None if on all of it."""
+    plane_count: tuple[int, int] = (3, 0)
+    """For the memory estimate: the float32 planes it holds for each channel, and for each class."""
+    holds_patches: bool = False
+    """It also holds one for each member of the window."""
+    color_space: str | None = None
+    """The space that it is defined in, for a colour image."""
+    takes_fuzziness: bool = True
+    handles_outliers: bool = False
+    """If not, hot pixels are clipped before it sees them."""
+    fits_on_sample: bool = False
+    """A large image is fitted from a sample or a histogram and labelled in blocks, even when it fits in memory."""
+    fits_field: bool = False
+    """It always fits a bias field."""
+    can_fit_field: bool = False
+    """It fits one when asked to."""
+    gpu: bool = False
+    count_classes: Callable[[Scene, Settings], int] | None = None
+    """Its own answer to `classes="auto"`."""
+
+    @property
+    def chunkable(self) -> bool:
+        return self.halo is not None
+
+    def reach_with(self, settings: Settings) -> int:
+        return max(self.reach, settings.radius)
+
+    def halo_with(self, settings: Settings) -> int:
+        """In pixels."""
+        return (self.halo or 0) * self.reach_with(settings)

@@ -1,0 +1,1 @@
+"""What a method has to provide, and the solvers that most methods are composed from."""

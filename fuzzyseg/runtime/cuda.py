@@ -1,0 +1,171 @@
+"""A CUDA GPU as a device. Planes stay on it; small tables go in with each launch, and only sums come back."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numba.cuda.cudadrv.driver import CudaAPIError
+
+from fuzzyseg.errors import DeviceError, InputError
+from fuzzyseg.runtime import cuda_jit
+from fuzzyseg.runtime.compiler import kernel, row_kernel
+from fuzzyseg.runtime.devices import CUDA_IS_SIMULATED, Device
+from fuzzyseg.runtime.lanes import Planes, across
+from fuzzyseg.runtime.loading import announce_compile, loading
+
+# Fixed, so that sums are added in the same order on every run and card. Simulated threads are Python threads.
+_THREADS, _MOST_BLOCKS = (2, 2) if CUDA_IS_SIMULATED else (256, 1024)
+_MOST_ROW_BLOCKS = 2 if CUDA_IS_SIMULATED else 1 << 16
+_STRIP = 2 if CUDA_IS_SIMULATED else 256
+_ROW = 1 << 14
+_OUT_OF_MEMORY = 2
+
+
+@row_kernel
+def _fold(row: int, totals: Planes, out: Planes) -> None:
+    """Add up columns a whole width of `out` apart, in float64. Each row is one strip of one slot."""
+    strips = out.shape[1] // _STRIP
+    slot, first = row // strips, row % strips * _STRIP
+    for column in across(_STRIP):
+        total = 0.0
+        for source in range(first + column, totals.shape[1], out.shape[1]):
+            total += totals[slot, source]
+        out[slot, first + column] = total
+
+
+@row_kernel
+def _clear(row: int, values: Planes, width: int) -> None:
+    part = values[row * width : (row + 1) * width]
+    for x in across(len(part)):
+        part[x] = 0
+
+
+@row_kernel
+def _mark_finite(row: int, pixels: Planes, valid: Planes | None, out: Planes) -> None:
+    z, y = row // out.shape[1], row % out.shape[1]
+    for x in across(out.shape[2]):
+        is_valid = True if valid is None else valid[z, y, x] != 0
+        for channel in range(pixels.shape[0]):
+            is_valid = is_valid and math.isfinite(np.float64(pixels[channel, z, y, x]))
+        out[z, y, x] = is_valid
+
+
+@row_kernel
+def _move_channels_first(row: int, pixels: Planes, width: int, out: Planes) -> None:
+    inner = pixels.shape[2]
+    for x in across(min(width, out.shape[1] - row * width)):
+        at = row * width + x
+        for channel in range(out.shape[0]):
+            out[channel, at] = pixels[at // inner, channel, at % inner]
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except CudaAPIError as error:
+        if error.code != _OUT_OF_MEMORY:
+            raise
+        raise DeviceError("the GPU has too little free memory for this image: use --device cpu") from error
+
+
+class Gpu(Device):
+    prefers_arithmetic = True
+
+    def __init__(self) -> None:
+        self.compiled: set[tuple] = set()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Planes:
+        with _memory_errors():
+            return cuda.device_array(shape, np.dtype(dtype))
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Planes:
+        values = self.empty((math.prod(shape),), dtype)
+        self.run_rows(_clear, -(-values.size // _ROW), _ROW, values, _ROW)
+        return values.reshape(shape)
+
+    def upload(self, array: Any) -> Planes:
+        if hasattr(array, "copy_to_host"):
+            return array
+        with _memory_errors():
+            if hasattr(array, "__cuda_array_interface__"):
+                return cuda.as_cuda_array(array)
+            return cuda.to_device(super().upload(array))
+
+    def run_pixels(self, function: kernel, span: range, args: tuple, work: int, sums: int) -> np.ndarray:
+        call, blocks = cuda_jit.Call(args), min(_MOST_BLOCKS, -(-len(span) // _THREADS))
+        totals = self.empty((sums, blocks * _THREADS) if sums else (1, 1), np.float32)
+        self.launch(
+            cuda_jit.pixel_entry(function.function, call, work, sums),
+            blocks,
+            span.start,
+            span.stop,
+            totals,
+            *call.narrowed,
+        )
+        if not sums:
+            return np.empty(0)
+        for strips in (32, 1):
+            if totals.shape[1] > strips * _STRIP:
+                totals, wide = self.empty((sums, strips * _STRIP), np.float64), totals
+                self.run_rows(_fold, sums * strips, _STRIP, wide, totals)
+        return totals.copy_to_host().sum(1, dtype=float)
+
+    def run_rows(self, function: row_kernel, rows: int, width: int, *args: Any) -> None:
+        if rows:
+            call = cuda_jit.Call(args)
+            self.launch(
+                cuda_jit.row_entry(function.function, call), min(rows, _MOST_ROW_BLOCKS), rows, *call.values
+            )
+
+    def launch(self, entry: Any, blocks: int, *values: Any) -> None:
+        values = tuple(self.upload(value) if isinstance(value, np.ndarray) else value for value in values)
+        key = (entry, *(getattr(value, "dtype", None) for value in values))
+        with _memory_errors():
+            if key in self.compiled:
+                entry[blocks, _THREADS](*values)
+                return
+            announce_compile()
+            with loading():
+                entry[blocks, _THREADS](*values)
+            self.compiled.add(key)
+
+
+@functools.cache
+def open_gpu() -> Gpu:
+    if not cuda.is_available():
+        raise DeviceError("no CUDA GPU was found: check that nvidia-smi shows one, or use --device cpu")
+    warnings.filterwarnings("ignore", ".*Grid size .* will likely result in GPU under-utilization")
+    return Gpu()
+
+
+def finite_mask(pixels: Planes, valid: Planes | None) -> Planes:
+    """The boolean mask of the (channel, z, y, x) pixels that are valid and finite."""
+    gpu, (depth, height, width) = open_gpu(), pixels.shape[1:]
+    out = gpu.empty((depth, height, width), np.bool_)
+    gpu.run_rows(_mark_finite, depth * height, width, pixels, valid, out)
+    return out
+
+
+def as_planes(array: Planes, channel_axis: int | None) -> Planes:
+    """A 2-D or 3-D device array as (channel, z, y, x)."""
+    if not array.is_c_contiguous():
+        raise InputError("an array on the GPU must be C-contiguous: pass a contiguous copy")
+    shape = list(array.shape)
+    axis = 0 if channel_axis is None else channel_axis % len(shape)
+    channels = 1 if channel_axis is None else shape.pop(axis)
+    if axis and channels > 1:
+        gpu, interleaved = (
+            open_gpu(),
+            array.reshape(math.prod(shape[:axis]), channels, math.prod(shape[axis:])),
+        )
+        array = gpu.empty((channels, math.prod(shape)), array.dtype)
+        gpu.run_rows(_move_channels_first, -(-math.prod(shape) // _ROW), _ROW, interleaved, _ROW, array)
+    return array.reshape(channels, *[1, *shape][-3:])
