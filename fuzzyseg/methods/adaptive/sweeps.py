@@ -90,23 +90,36 @@ class _State(NamedTuple):
     """Two uint8 planes: the strongest class, from 1, and whether the last sweep updated the pixel."""
 
 
-def _weigh(
-    at: At, work: Slots, image: Planes, mixture: Mixture, prior: Prior, previous: Planes, offsets: np.ndarray
-) -> None:
+def _add_likelihoods(at: At, work: Slots, image: Planes, mixture: Mixture | None) -> None:
+    if mixture is not None:
+        is_low, is_high = is_at(image[0, at], mixture.low), is_at(image[0, at], mixture.high)
+        for k in range(len(mixture.peaks)):
+            bell = mixture.peaks[k] - mixture.sharpness[k] * squared_distance(image, at, mixture.means, k)
+            # A trace of the bell lets the nearest class win where all have reached the floor.
+            score = maximum(bell, mixture.floor + 0.01 * maximum(bell, -300.0))
+            work[k] += where(is_low, mixture.at_low[k], where(is_high, mixture.at_high[k], score))
+
+
+def _add_evidence(at: At, work: Slots, evidence: Planes | None) -> None:
+    if evidence is not None:
+        for k in range(evidence.shape[0]):
+            work[k] += evidence[k, at]
+
+
+def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, offsets: np.ndarray) -> None:
     """Put the memberships in the first slots of `work`, and use as many after them."""
-    classes = len(mixture.peaks)
+    mixture, prior, evidence = model
+    classes = len(prior.favours)
     for k in range(classes):
         votes = 0.0
         for pair in range(len(prior.weights)):
             votes += prior.weights[pair] * (previous[k, at + offsets[pair]] + previous[k, at - offsets[pair]])
-        work[classes + k] = votes
-    is_low, is_high = is_at(image[0, at], mixture.low), is_at(image[0, at], mixture.high)
+        work[k], work[classes + k] = prior.favours[k], votes
+    _add_likelihoods(at, work, image, mixture)
+    _add_evidence(at, work, evidence)
     best = -NEVER
     for k in range(classes):
-        bell = mixture.peaks[k] - mixture.sharpness[k] * squared_distance(image, at, mixture.means, k)
-        # A trace of the bell lets the nearest class win where all have reached the floor.
-        score = maximum(bell, mixture.floor + 0.01 * maximum(bell, -300.0))
-        score = where(is_low, mixture.at_low[k], where(is_high, mixture.at_high[k], score)) + prior.favours[k]
+        score = work[k]
         if len(prior.kinship) == 0:
             score += work[classes + k]
         for other in range(len(prior.kinship)):
@@ -125,9 +138,8 @@ def _weigh(
 def _update(
     at: At, work: Slots, sums: Slots, image: Planes, model: tuple, inputs: tuple, out: _State
 ) -> None:
-    mixture, prior = model
     previous, offsets, valid, bar = inputs
-    classes, label = len(mixture.peaks), previous.marks[0, at]
+    classes, label = previous.memberships.shape[0], previous.marks[0, at]
     is_due = label < bar  # every label is below it, or none
     for offset in offsets:
         is_due = (
@@ -135,7 +147,7 @@ def _update(
         )
     is_due = is_due & (valid[at] > 0.0)
     if anywhere(is_due):
-        _weigh(at, work, image, mixture, prior, previous.memberships, offsets)
+        _weigh(at, work, image, model, previous.memberships, offsets)
         label = where(is_due, strongest(work, classes), label)
     # After two idle sweeps in a row, both sets of planes hold the same memberships.
     if anywhere(is_due | (previous.marks[1, at] > 0.0)):
@@ -180,11 +192,21 @@ class Sweeper:
     def labels(self) -> Planes:
         return self._now.marks[:1]
 
-    def sweep(self, image: Planes, mixture: Mixture, prior: Prior, everywhere: bool = True) -> None:
-        """Unless `everywhere`, only pixels with a neighbour of another class are updated."""
-        grid, model = self.grid, (_for_kernel(mixture), _for_kernel(prior))
+    def sweep(
+        self,
+        image: Planes,
+        mixture: Mixture | None,
+        prior: Prior,
+        everywhere: bool = True,
+        evidence: Planes | None = None,
+    ) -> None:
+        """Unless `everywhere`, only pixels with a neighbour of another class are updated.
+
+        `evidence` holds a log likelihood for each class, beside the mixture's or in its place.
+        """
+        grid, model = self.grid, (mixture and _for_kernel(mixture), _for_kernel(prior), evidence)
         inputs = self._now, self.offsets, grid.valid, NEVER * everywhere
-        grid.run(_update, image, model, inputs, self._spare, work=2 * len(mixture.peaks))
+        grid.run(_update, image, model, inputs, self._spare, work=2 * len(prior.favours))
         self._now, self._spare = _State(*map(grid.mirror, self._spare)), self._now
 
     def refit(
