@@ -1,8 +1,6 @@
-"""Files to `Image` and back. Names load on first use, and a format's libraries when it is first met."""
+"""Files to `Image` and back. A format's libraries load when it is first met."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+from fuzzyseg.formats.image import Image
 from fuzzyseg.formats.kinds import (
     IMAGE_SUFFIXES,
     check_chunked_output,
@@ -13,14 +11,13 @@ from fuzzyseg.formats.kinds import (
     stem,
     suffix_of,
 )
+from fuzzyseg.formats.label_maps import open_labels, open_mask, read_labels, read_mask, read_memberships
+from fuzzyseg.formats.output import signature
+from fuzzyseg.formats.reading import default_copy_suffix, default_label_suffix, open_image, read_image
 from fuzzyseg.formats.staging import atomic, discard_unfinished
-
-if TYPE_CHECKING:
-    from fuzzyseg.formats.image import Image
-    from fuzzyseg.formats.label_maps import open_labels, open_mask, read_labels, read_mask, read_memberships
-    from fuzzyseg.formats.reading import default_copy_suffix, default_label_suffix, open_image, read_image
-    from fuzzyseg.formats.stored import StoredImage
-    from fuzzyseg.formats.writing import ChunkWriter, check_writable, create_output, write
+from fuzzyseg.formats.stored import StoredImage
+from fuzzyseg.formats.writing import ChunkWriter, check_writable, create_output, write
+from fuzzyseg.formats.writing.signatures import may_replace, provenance_of, signed_content
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -38,23 +35,18 @@ __all__ = [
     "is_dicom_series",
     "is_image_folder",
     "looks_like_image",
+    "may_replace",
     "open_image",
     "open_labels",
     "open_mask",
+    "provenance_of",
     "read_image",
     "read_labels",
     "read_mask",
     "read_memberships",
+    "signature",
+    "signed_content",
     "stem",
     "suffix_of",
     "write",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for home in ("reading", "writing", "label_maps"):
-            module = import_module(f"{__name__}.{home}")
-            if hasattr(module, name):
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -115,7 +115,7 @@ def _readings(raster: Raster, like: Like) -> Iterator[Raster]:
         for order in [*_orders(raster, like), "TZYX"]:
             if order != raster.axes:
                 letters = next(_long_axes(order, like))
-                yield from _renamed(replace(raster, colour=None, alpha=None), letters, None)
+                yield from _renamed(raster.recoded(colour=None, alpha=None), letters, None)
 
 
 def _class_readings(raster: Raster, like: Like) -> Iterator[Raster]:

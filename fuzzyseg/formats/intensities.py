@@ -20,12 +20,16 @@ class Intensities:
     def __call__(self, raster: Raster, block: np.ndarray) -> Block:
         pixels, alpha = _split_alpha(raster, block)
         checks = [] if alpha is None else [alpha != 0]
-        if raster.nodata is not None:
-            stored = block if raster.palette is not None else self._chosen(pixels, raster.colour is None)
-            checks.append(_differs(stored, raster.nodata, raster))
+        if raster.coding.nodata is not None:
+            stored = (
+                block
+                if raster.coding.palette is not None
+                else self._chosen(pixels, raster.coding.colour is None)
+            )
+            checks.append(_differs(stored, raster.coding.nodata, raster))
         pixels = _brightness(raster, pixels, alpha)
         if self.nodata is not None:
-            checks.append(_differs(self._chosen(pixels, raster.colour is None), self.nodata, raster))
+            checks.append(_differs(self._chosen(pixels, raster.coding.colour is None), self.nodata, raster))
         pixels = self._chosen(pixels)
         if pixels.dtype.kind == "f":
             checks.append(np.isfinite(pixels).all(axis=1))
@@ -48,15 +52,19 @@ def full_scale(dtype: np.dtype) -> int:
 
 def alpha_of(raster: Raster, block: np.ndarray) -> np.ndarray | None:
     """The (T, Z, Y, X) opacity of a block of stored values."""
-    if raster.palette is not None and raster.palette.shape[1] == 4:
-        return raster.palette[:, 3][block[:, 0]]
-    return None if raster.alpha is None else block[:, raster.alpha]
+    if raster.coding.palette is not None and raster.coding.palette.shape[1] == 4:
+        return raster.coding.palette[:, 3][block[:, 0]]
+    return None if raster.coding.alpha is None else block[:, raster.coding.alpha]
 
 
 def without_alpha(raster: Raster, block: np.ndarray) -> np.ndarray:
-    if raster.alpha is None:
+    if raster.coding.alpha is None:
         return block
-    return block[:, :-1] if raster.alpha == block.shape[1] - 1 else np.delete(block, raster.alpha, axis=1)
+    return (
+        block[:, :-1]
+        if raster.coding.alpha == block.shape[1] - 1
+        else np.delete(block, raster.coding.alpha, axis=1)
+    )
 
 
 def is_grey(colours: np.ndarray) -> bool:
@@ -66,13 +74,13 @@ def is_grey(colours: np.ndarray) -> bool:
 
 def _split_alpha(raster: Raster, block: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     alpha, pixels = alpha_of(raster, block), without_alpha(raster, block)
-    if raster.palette is not None:
+    if raster.coding.palette is not None:
         indices = pixels.view(np.uint8) if pixels.dtype == bool else pixels
-        if is_grey(raster.palette):
-            grey = raster.palette[:, 0][indices]
-            pixels = np.broadcast_to(grey, (len(grey), 3, *grey.shape[2:])) if raster.colour else grey
+        if is_grey(raster.coding.palette):
+            grey = raster.coding.palette[:, 0][indices]
+            pixels = np.broadcast_to(grey, (len(grey), 3, *grey.shape[2:])) if raster.coding.colour else grey
         else:
-            pixels = np.concatenate([column[indices] for column in raster.palette.T[:3]], axis=1)
+            pixels = np.concatenate([column[indices] for column in raster.coding.palette.T[:3]], axis=1)
     return pixels, alpha
 
 
@@ -81,19 +89,19 @@ def _brightness(raster: Raster, pixels: np.ndarray, alpha: np.ndarray | None) ->
         pixels = pixels * np.uint8(255)
     elif pixels.dtype == np.float16:
         pixels = pixels.astype(np.float32)
-    white = raster.white or full_scale(pixels.dtype)
-    if raster.premultiplied and alpha is not None:
+    white = raster.coding.white or full_scale(pixels.dtype)
+    if raster.coding.premultiplied and alpha is not None:
         opacity = np.where(alpha == 0, white, alpha)[:, None] / np.float32(white)
         pixels = _rounded(pixels / opacity, pixels.dtype)
-    if raster.inverted:
+    if raster.coding.inverted:
         pixels = ~pixels if pixels.dtype.kind == "i" else white - pixels
-    if raster.colour == "cmyk":
+    if raster.coding.colour == "cmyk":
         light = white - pixels.astype(np.float32)
         pixels = _rounded(light[:, :3] * light[:, 3:4] / white, pixels.dtype)
     if white < 255 and pixels.dtype == np.uint8:
         pixels = _rounded(np.arange(256) * (255 / white), pixels.dtype)[pixels]
-    if raster.rescale is not None:
-        slope, intercept = raster.rescale
+    if raster.coding.rescale is not None:
+        slope, intercept = raster.coding.rescale
         pixels = pixels.astype(np.result_type(pixels.dtype, np.float32)) * slope
         pixels += intercept
     return pixels
@@ -106,7 +114,9 @@ def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 def _differs(pixels: np.ndarray, nodata: float, raster: Raster) -> np.ndarray:
     """Where the pixels are not nodata. One band of a real pixel can be 0 or 255, but not -9999."""
     differs = ~equals_nodata(pixels, nodata)
-    is_ordinary = nodata == 0 or pixels.dtype == np.uint8 or (raster.colour and pixels.dtype.kind == "u")
+    is_ordinary = (
+        nodata == 0 or pixels.dtype == np.uint8 or (raster.coding.colour and pixels.dtype.kind == "u")
+    )
     return (np.logical_or if is_ordinary else np.logical_and).reduce(differs, axis=1)
 
 

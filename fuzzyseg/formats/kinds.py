@@ -93,7 +93,7 @@ def unknown_content(head: bytes) -> InputError:
     )
 
 
-def _kind_of_file(path: Path) -> str | None:
+def kind_of_file(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
             return kind_of(file.read(HEAD_LENGTH))
@@ -124,18 +124,13 @@ def looks_like_image(path: Path) -> bool:
     suffix = suffix_of(path)
     if suffix in IMAGE_SUFFIXES:
         return True
-    return suffix not in (".gz", ".tgz", ".ovr", ".msk") and _kind_of_file(path) is not None
-
-
-def signature(content: str) -> str:
-    """What a PNG or TIFF output gives as its software."""
-    return f"fuzzyseg {content}"
+    return suffix not in (".gz", ".tgz", ".ovr", ".msk") and kind_of_file(path) is not None
 
 
 def is_earlier_output(path: Path, content: str) -> bool:
     try:
         with path.open("rb") as file:
-            return signature(content).encode() in file.read(_SIGNED_LENGTH)
+            return f"fuzzyseg {content}".encode() in file.read(_SIGNED_LENGTH)
     except OSError:
         return False
 
@@ -147,7 +142,7 @@ def is_zarr(folder: Path) -> bool:
 def dicom_files(folder: Path) -> list[Path]:
     files = (path for path in sorted(folder.iterdir()) if suffix_of(path) not in KIND_OF_SUFFIX)
     files = (path for path in files if looks_like_image(path))
-    return [path for path in files if suffix_of(path) in (".dcm", ".ima") or _kind_of_file(path) == "dicom"]
+    return [path for path in files if suffix_of(path) in (".dcm", ".ima") or kind_of_file(path) == "dicom"]
 
 
 def is_dicom_series(folder: Path) -> bool:

@@ -58,7 +58,7 @@ def read_memberships(source: Source, like: Like) -> np.ndarray:
     """Memberships as (T, classes, Z, Y, X) float32."""
     with reading():
         raster = lined_up(open_raster(source), like, classes=True)
-        if raster.dtype.kind != "f" and raster.rescale is None:
+        if raster.dtype.kind != "f" and raster.coding.rescale is None:
             raise InputError(f"memberships must be floating-point, not {raster.dtype}; check the file")
         return StoredImage.of(raster, _memberships).whole().pixels
 
@@ -72,17 +72,17 @@ def _open(source: Source, like: Like | None, per_slice: bool = False) -> Raster:
 def _values(raster: Raster, block: np.ndarray) -> Block:
     """Stored values, not displayed ones (a palette or min-is-white is only a way to show labels)."""
     values = without_alpha(raster, block)
-    if raster.lossy:
+    if raster.coding.lossy:
         values = values.max(axis=1, keepdims=True) > 127
     if values.dtype == bool:
         values = values.astype(np.uint8)
-    if raster.palette is not None and _is_reordered(raster.palette[:, :3]):
-        values = raster.palette[:, :3].max(axis=1)[values]
+    if raster.coding.palette is not None and _is_reordered(raster.coding.palette[:, :3]):
+        values = raster.coding.palette[:, :3].max(axis=1)[values]
     valid: Any = None
-    if raster.nodata:
-        valid = ~equals_nodata(values, raster.nodata).all(axis=1)
-    if raster.rescale is not None:
-        values = values * np.float32(raster.rescale[0]) + np.float32(raster.rescale[1])
+    if raster.coding.nodata:
+        valid = ~equals_nodata(values, raster.coding.nodata).all(axis=1)
+    if raster.coding.rescale is not None:
+        values = values * np.float32(raster.coding.rescale[0]) + np.float32(raster.coding.rescale[1])
     if values.dtype.kind == "f":
         finite = np.isfinite(values).all(axis=1)
         valid = finite if valid is None else valid & finite
@@ -101,7 +101,7 @@ def _is_reordered(palette: np.ndarray) -> bool:
 
 
 def _memberships(raster: Raster, block: np.ndarray) -> Block:
-    return _values(replace(raster, alpha=None), block)[0].astype(np.float32, copy=False), None
+    return _values(raster.recoded(alpha=None), block)[0].astype(np.float32, copy=False), None
 
 
 def _inside(raster: Raster, block: np.ndarray) -> Block:
@@ -127,7 +127,9 @@ def _anywhere(raster: Raster, test: Callable[[np.ndarray], Any]) -> bool:
 
 def _is_black_on_clear(raster: Raster) -> bool:
     """Whether it is a layer painted in black, so that only its transparency says anything."""
-    has_alpha = raster.alpha is not None or (raster.palette is not None and raster.palette.shape[1] == 4)
+    has_alpha = raster.coding.alpha is not None or (
+        raster.coding.palette is not None and raster.coding.palette.shape[1] == 4
+    )
     return (
         has_alpha
         and not _anywhere(raster, lambda block: _inside(raster, block)[0])
@@ -138,7 +140,7 @@ def _is_black_on_clear(raster: Raster) -> bool:
 def _as_mask(raster: Raster) -> StoredImage:
     if _is_black_on_clear(raster):
         return StoredImage.of(raster, _painted)
-    if raster.colour == "rgb" and raster.sizes[1] >= 3:
+    if raster.coding.colour == "rgb" and raster.sizes[1] >= 3:
         first = raster.read(slice(0, 1), (slice(0, 1),) * 3)
         if (
             not _anywhere(raster, lambda block: ~_inside(raster, block)[0])
@@ -158,8 +160,8 @@ def _codes(raster: Raster, block: np.ndarray) -> Block:
     if values.shape[1] > 1:
         wide = values.astype(np.int64)
         values = wide[:, :1] << 32 | wide[:, 1:2] << 16 | wide[:, 2:]
-    if raster.alpha is not None:
-        values = np.where(block[:, raster.alpha, None] == 0, 0, values)
+    if raster.coding.alpha is not None:
+        values = np.where(block[:, raster.coding.alpha, None] == 0, 0, values)
     return values, valid
 
 
@@ -187,16 +189,16 @@ class _RoundedLabels:
 
 
 def _as_labels(raster: Raster) -> StoredImage:
-    channels = raster.sizes[1] - (raster.alpha is not None)
+    channels = raster.sizes[1] - (raster.coding.alpha is not None)
     if channels > 1 and (channels != 3 or raster.dtype.kind != "u" or raster.dtype.itemsize > 2):
         raise InputError(
             f"{channels} channels of {raster.dtype} are not a label map; save one channel of whole numbers"
         )
     if _is_black_on_clear(raster):
         return StoredImage.of(raster, _painted_labels)
-    if raster.lossy:
+    if raster.coding.lossy:
         _require_two_tones(raster)
-    if raster.lossy or (channels == 1 and raster.dtype.kind != "f" and raster.rescale is None):
+    if raster.coding.lossy or (channels == 1 and raster.dtype.kind != "f" and raster.coding.rescale is None):
         return StoredImage.of(raster, _Labels())
     codes = _distinct_codes(raster, are_colours=channels == 3)
     if channels == 3:

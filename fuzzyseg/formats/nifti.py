@@ -19,6 +19,7 @@ from fuzzyseg.formats import units
 from fuzzyseg.formats.image import Geometry
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import (
+    Coding,
     Raster,
     Region,
     Source,
@@ -65,9 +66,11 @@ def open_raster(source: Source) -> Raster:
         dtype,
         axes,
         None if is_gzipped else array.chunks,
-        colour="rgb" if is_rgb else None,
-        alpha=3 if is_rgb and shape[0] == 4 else None,
-        rescale=None if slope is None or (slope, intercept) == (1, 0) else (slope, intercept),
+        coding=Coding(
+            colour="rgb" if is_rgb else None,
+            alpha=3 if is_rgb and shape[0] == 4 else None,
+            rescale=None if slope is None or (slope, intercept) == (1, 0) else (slope, intercept),
+        ),
         spacing=checked_spacing(*(float(str(step)) for step in (z, y, x))),  # 0.8, not 0.800000012
         unit=_UNITS.get(int(header["xyzt_units"]) % 8, "mm"),
         geometry=Geometry(

@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import colorsys
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from fuzzyseg import __version__
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats.image import AXES, Metadata, describe_shape
 
 # Black for "not segmented", then colours that differ in lightness as well as hue.
 _FIRST_COLOURS = "000000 2b4c9b f2a03d 3aa68a f7ef8a c8402f 8fd0f0 9a5fc0 f5f5f5 7a5230 f09ac0 5f6b23"
+
+Provenance = Mapping[str, Any]
+
+
+def signature(content: str, provenance: Provenance | None = None) -> str:
+    """One line of ASCII that marks a file as fuzzyseg's, with the version and the options that shaped it."""
+    return f"fuzzyseg {content} " + json.dumps({"version": __version__, "options": dict(provenance or {})})
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Output:
     content: str
     suffix: str
     like: Metadata
+    signature: str
     is_colour: bool = False
     has_alpha: bool = False
     nodata: float | None = None

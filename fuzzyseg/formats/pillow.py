@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import struct
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -15,9 +16,9 @@ from PIL.ExifTags import Base
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import units
 from fuzzyseg.formats.image import Geometry
-from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of
+from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of, kind_of_file
 from fuzzyseg.formats.output import Output, label_palette
-from fuzzyseg.formats.raster import Raster, Region, Source, open_binary
+from fuzzyseg.formats.raster import Coding, Raster, Region, Source, open_binary
 
 # Size is judged against the memory there is, by the caller's `admit`.
 PIL.Image.MAX_IMAGE_PIXELS = None
@@ -47,10 +48,12 @@ def open_raster(source: Source) -> Raster:
             (frames,) * (frames > 1) + (picture.height, picture.width) + (channels,) * (channels > 1),
             np.dtype(np.uint16 if mode == "I;16" else np.uint8),
             "T" * (frames > 1) + "YX" + "C" * (channels > 1),
-            colour="cmyk" if mode == "CMYK" else "rgb" if is_indexed or channels >= 3 else None,
-            palette=_palette(picture) if is_indexed else None,
-            alpha=channels - 1 if mode.endswith("A") else None,
-            lossy=kind == "jpeg" or (kind == "webp" and b"VP8 " in head),
+            coding=Coding(
+                colour="cmyk" if mode == "CMYK" else "rgb" if is_indexed or channels >= 3 else None,
+                palette=_palette(picture) if is_indexed else None,
+                alpha=channels - 1 if mode.endswith("A") else None,
+                lossy=kind == "jpeg" or (kind == "webp" and b"VP8 " in head),
+            ),
         )
         return as_displayed(raster, picture)
 
@@ -128,6 +131,14 @@ class _Frames:
         return (np.stack(frames) if self.count > 1 else frames[0])[region]
 
 
+def read_signature(path: Path) -> str | None:
+    with path.open("rb") as file:
+        picture = open_picture(file, str(kind_of_file(path)))
+        return (
+            picture.info.get("Software") if picture.format == "PNG" else picture.getexif().get(Base.Software)
+        )
+
+
 def axes_for(output: Output) -> str:
     longest = _LONGEST_SIDES.get(KIND_OF_SUFFIX[output.suffix])
     if longest and max(output.shape) > longest:
@@ -140,6 +151,9 @@ def save(file: BinaryIO, array: np.ndarray, output: Output, **options: object) -
     picture = PIL.Image.fromarray(np.ascontiguousarray(array))
     if output.content == "labels" and array.dtype == np.uint8:
         picture.putpalette(label_palette())
+    if kind in ("jpeg", "webp"):
+        options["exif"] = tags = PIL.Image.Exif()
+        tags[Base.Software] = output.signature
     dpi = units.dots_per_inch(output.like.geometry.resolution)
     if dpi and max(dpi) < _HIGHEST_DPI.get(kind, 0):
         options["dpi"] = dpi

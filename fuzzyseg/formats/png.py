@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL.PngImagePlugin import PngInfo
+from PIL.PngImagePlugin import PngInfo, putchunk
 
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import pillow
 from fuzzyseg.formats.faults import silence_logger
-from fuzzyseg.formats.kinds import signature
 from fuzzyseg.formats.output import Output
-from fuzzyseg.formats.raster import Raster, Region, Source, all_bytes, open_binary
+from fuzzyseg.formats.raster import Coding, Raster, Region, Source, all_bytes, open_binary
 
 _LONGEST_SIDE = 1_000_000  # libpng's limit
 
@@ -34,8 +34,10 @@ def open_raster(source: Source) -> Raster:
         (picture.height, picture.width) + (channels,) * (channels > 1),
         np.dtype(np.uint16 if bits.startswith("16") else np.uint8),
         "YX" + "C" * (channels > 1),
-        colour="rgb" if bands.startswith("RGB") else None,
-        alpha=channels - 1 if channels in (2, 4) else None,
+        coding=Coding(
+            colour="rgb" if bands.startswith("RGB") else None,
+            alpha=channels - 1 if channels in (2, 4) else None,
+        ),
     )
     return pillow.as_displayed(raster, picture)
 
@@ -52,14 +54,21 @@ class _Pixels:
             raise ValueError("the PNG's pixels cannot be decoded") from None
 
 
+def read_signature(path: Path) -> str | None:
+    return pillow.read_signature(path)
+
+
 def axes_for(output: Output) -> str:
     return output.picture_axes(("uint8", "uint16"))
 
 
 def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
     if array.ndim == 3 and array.dtype == np.uint16:
-        file.write(imagecodecs.png_encode(np.ascontiguousarray(array), level=1))
+        encoded = imagecodecs.png_encode(np.ascontiguousarray(array), level=1)
+        file.write(encoded[:33])
+        putchunk(file, b"tEXt", b"Software\0" + output.signature.encode())
+        file.write(encoded[33:])
         return
     text = PngInfo()
-    text.add_text("Software", signature(output.content))
+    text.add_text("Software", output.signature)
     pillow.save(file, array, output, compress_level=1, pnginfo=text)

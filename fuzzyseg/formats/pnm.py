@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from fuzzyseg.formats.kinds import module_for
 from fuzzyseg.formats.output import Output
-from fuzzyseg.formats.raster import Raster, Source, all_bytes, open_binary, require_size, truncated
+from fuzzyseg.formats.raster import Coding, Raster, Source, all_bytes, open_binary, require_size, truncated
 from fuzzyseg.formats.raw import RawArray, bytes_of
 
 _HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\n]*\n)+(\d+)" * 3 + rb"\s")
@@ -30,7 +31,7 @@ def open_raster(source: Source) -> Raster:
         require_size(source, array.end)
     samples = array if variant >= 5 else _Text(array)
     axes, colour = ("YXC", "rgb") if is_rgb else ("YX", None)
-    return Raster("pnm", samples, shape, dtype, axes, colour=colour, white=white)
+    return Raster("pnm", samples, shape, dtype, axes, coding=Coding(colour, white=white))
 
 
 class _Text:
@@ -45,11 +46,17 @@ class _Text:
         return values.reshape(self.array.shape)[region]
 
 
+def read_signature(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(_LONGEST_HEADER).split(b"\n")[1].decode().removeprefix("# ")
+
+
 def axes_for(output: Output) -> str:
     return output.picture_axes(("uint8", "uint16"))
 
 
 def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
     height, width = array.shape[:2]
-    file.write(f"P{5 if array.ndim == 2 else 6}\n{width} {height}\n{np.iinfo(array.dtype).max}\n".encode())
+    variant, white = 5 if array.ndim == 2 else 6, np.iinfo(array.dtype).max
+    file.write(f"P{variant}\n# {output.signature}\n{width} {height}\n{white}\n".encode())
     file.write(bytes_of(array.astype(array.dtype.newbyteorder(">"), copy=False)))

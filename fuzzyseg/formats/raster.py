@@ -6,7 +6,7 @@ import io
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
@@ -26,6 +26,21 @@ class Samples(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Coding:
+    """What stored values stand for."""
+
+    colour: str | None = None  # "rgb" or "cmyk"
+    palette: np.ndarray | None = None  # (entries, 3), or (entries, 4) with alpha
+    alpha: int | None = None  # the channel that holds it, after the palette is applied
+    premultiplied: bool = False
+    white: int | None = None  # the value of full intensity, where it is below the type's
+    inverted: bool = False  # low values are bright
+    rescale: tuple[float, float] | None = None  # slope and intercept
+    nodata: float | None = None
+    lossy: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Raster:
     """A stored array and the meaning of its axes and values. Making one decodes no pixel."""
 
@@ -37,16 +52,8 @@ class Raster:
     chunks: tuple[int, ...] | None = None  # the smallest part that can be read alone; None for all or nothing
     flips: str = ""  # the axes that are stored backwards
     turned: bool = False  # stored rows are displayed as columns; `axes` already says so
-    colour: str | None = None  # "rgb" or "cmyk"
-    palette: np.ndarray | None = None  # (entries, 3), or (entries, 4) with alpha
-    alpha: int | None = None  # the channel that holds it, after the palette is applied
-    premultiplied: bool = False
-    white: int | None = None  # the value of full intensity, where it is below the type's
-    inverted: bool = False  # low values are bright
-    rescale: tuple[float, float] | None = None  # slope and intercept
-    nodata: float | None = None
+    coding: Coding = field(default_factory=Coding)
     footprint: Raster | None = None  # a separate plane that is zero where there is no data
-    lossy: bool = False
     doubt: str | None = None  # why an image with these axes is refused until the user names them
     spacing: Spacing | None = None
     unit: str | None = None
@@ -72,6 +79,10 @@ class Raster:
         block = rearranged(block.astype(block.dtype.newbyteorder("="), copy=False), self.axes, AXES)
         return np.flip(block, tuple(map(AXES.index, self.flips)))
 
+    def recoded(self, **changes: Any) -> Raster:
+        """The same raster with these fields of its `coding` changed."""
+        return replace(self, coding=replace(self.coding, **changes))
+
     def loaded(self) -> Raster:
         """The same raster, decoded into memory."""
         return replace(self, samples=self.samples[tuple(slice(0, n) for n in self.shape)], chunks=self.shape)
@@ -92,8 +103,8 @@ class Raster:
         named = replace(self, axes=axes, doubt=None, geometry=geometry)
         if axes.find("C") == self.axes.find("C"):
             return named
-        is_rgb = self.geometry.axes_guessed and named.sizes[1] == 3 and self.palette is None
-        return replace(named, colour="rgb" if is_rgb else None, alpha=None, premultiplied=False)
+        is_rgb = self.geometry.axes_guessed and named.sizes[1] == 3 and self.coding.palette is None
+        return named.recoded(colour="rgb" if is_rgb else None, alpha=None, premultiplied=False)
 
     def upright(self, orientation: int) -> Raster:
         """The raster as it is displayed under an EXIF or TIFF orientation."""
@@ -133,7 +144,7 @@ def bare_array(
     axes = guess_axes(shape)
     colour = "rgb" if axes[-1] == "C" and shape[-1] == 3 else None
     geometry = Geometry(axes=axes, axes_guessed=True)
-    return Raster(kind, samples, shape, dtype, axes, chunks, colour=colour, geometry=geometry)
+    return Raster(kind, samples, shape, dtype, axes, chunks, coding=Coding(colour), geometry=geometry)
 
 
 def checked_spacing(z: float, y: float, x: float) -> Spacing | None:

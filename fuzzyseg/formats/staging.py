@@ -34,7 +34,7 @@ def atomic(path: Path | str) -> Iterator[Path]:
 def temporary_for(target: Path) -> Path:
     """An unused name beside the target: short, hidden and without an image suffix, so no glob takes it."""
     folder = target.parent
-    if _is_device_or_pipe(target):
+    if is_device_or_pipe(target):
         import tempfile
 
         folder = Path(tempfile.gettempdir())
@@ -45,7 +45,7 @@ def temporary_for(target: Path) -> Path:
 
 
 def publish(temporary: Path, target: Path) -> None:
-    if _is_device_or_pipe(target):
+    if is_device_or_pipe(target):
         target.write_bytes(temporary.read_bytes())
     elif temporary.is_dir() and os.path.lexists(target):
         _replace_store(temporary, target)
@@ -71,7 +71,7 @@ def discard_unfinished() -> None:
             discard(temporary)
 
 
-def _is_device_or_pipe(path: Path) -> bool:
+def is_device_or_pipe(path: Path) -> bool:
     """Such as /dev/null, which is written to and never replaced."""
     is_descriptor = str(path.parent) in ("/dev", "/dev/fd")  # /dev/stdout may lead to an ordinary file
     return path.exists() and not path.is_dir() and (is_descriptor or not path.is_file())

@@ -18,7 +18,7 @@ from fuzzyseg.formats.dicom import codecs as dicom_codecs
 from fuzzyseg.formats.dicom.geometry import Frame, arrange
 from fuzzyseg.formats.faults import reading, silence_warnings
 from fuzzyseg.formats.kinds import dicom_files, stem
-from fuzzyseg.formats.raster import Raster, Region, Source, open_binary, truncated
+from fuzzyseg.formats.raster import Coding, Raster, Region, Source, open_binary, truncated
 
 _PREAMBLE_LENGTH = 128
 _LAYOUT = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "PixelRepresentation")
@@ -65,9 +65,11 @@ def open_raster(source: Source) -> Raster:
         shape,
         dtype,
         axes,
-        colour="rgb" if channels == 3 else None,
-        white=1 if first.BitsAllocated == 1 else None,
-        nodata=None if padding is None else int(_brightness(first, np.array(padding[0]))),
+        coding=Coding(
+            colour="rgb" if channels == 3 else None,
+            white=1 if first.BitsAllocated == 1 else None,
+            nodata=None if padding is None else int(_brightness(first, np.array(padding[0]))),
+        ),
         spacing=spacing,
         unit="mm",
         geometry=geometry,

@@ -18,9 +18,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats.intensities import is_grey
-from fuzzyseg.formats.kinds import signature
 from fuzzyseg.formats.output import Output
-from fuzzyseg.formats.raster import Raster, Source, guess_axes, open_binary, require_size, truncated
+from fuzzyseg.formats.raster import Coding, Raster, Source, guess_axes, open_binary, require_size, truncated
 from fuzzyseg.formats.raw import RawArray
 from fuzzyseg.formats.tiff import geometry as tiff_geometry
 from fuzzyseg.formats.tiff.samples import as_shown_by_pixels
@@ -87,15 +86,17 @@ def _raster(source: Source, tiff: tifffile.TiffFile) -> Raster:
     spacing, unit, geometry = tiff_geometry.read(tiff, page, is_volume=raster.sizes[2] > 1)
     raster = replace(
         raster,
-        colour="rgb" if palette is not None else _COLOURS.get(page.photometric, raster.colour),
-        palette=palette,
-        alpha=alpha,
-        premultiplied=bool(alphas) and page.extrasamples[alphas[0]] == EXTRASAMPLE.ASSOCALPHA,
-        white=2**bits - 1 if raster.dtype.kind == "u" and isinstance(bits, int) else None,
-        inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
-        nodata=float(nodata.replace(",", ".")) if nodata else None,
+        coding=Coding(
+            colour="rgb" if palette is not None else _COLOURS.get(page.photometric, raster.coding.colour),
+            palette=palette,
+            alpha=alpha,
+            premultiplied=bool(alphas) and page.extrasamples[alphas[0]] == EXTRASAMPLE.ASSOCALPHA,
+            white=2**bits - 1 if raster.dtype.kind == "u" and isinstance(bits, int) else None,
+            inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+            nodata=float(nodata.replace(",", ".")) if nodata else None,
+            lossy=page.compression in _JPEG,
+        ),
         footprint=_layout(source, masks[:1]) if masks and not page.is_mask else None,
-        lossy=page.compression in _JPEG,
         spacing=spacing,
         unit=unit,
         geometry=replace(geometry, axes=raster.geometry.axes, axes_guessed=raster.geometry.axes_guessed),
@@ -154,7 +155,7 @@ def _layout(source: Source, stack: list[tifffile.TiffPageSeries]) -> Raster:
     order = axes if series.kind == "shaped" or is_guessed else ""
     colour = "rgb" if letters[-1] == "X" and axes[-1] == "C" and shape[-1] == 3 else None
     return replace(
-        raster, colour=colour, geometry=replace(raster.geometry, axes=order, axes_guessed=is_guessed)
+        raster, coding=Coding(colour), geometry=replace(raster.geometry, axes=order, axes_guessed=is_guessed)
     )
 
 
@@ -182,6 +183,11 @@ def _palette(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> np.ndarray | N
     # ImageJ shows intensities through a smooth look-up table, such as green or "fire".
     is_smooth = abs(np.diff(palette.astype(int), axis=0)).max() <= 32
     return None if tiff.is_imagej and is_smooth and not is_grey(palette) else palette
+
+
+def read_signature(path: Path) -> str:
+    with tifffile.TiffFile(path, _multifile=False) as tiff:
+        return tiff.pages.first.software
 
 
 def axes_for(output: Output) -> str:
@@ -226,7 +232,7 @@ def _write(file: BinaryIO, output: Output, **options: Any) -> Any:
         place = tiff.write(
             photometric="rgb" if output.is_colour else "minisblack",
             rowsperstrip=max(1, _STRIP_BYTES // row_bytes),
-            software=signature(output.content),
+            software=output.signature,
             **metadata,
             **options,
         )

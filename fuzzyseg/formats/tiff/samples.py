@@ -27,16 +27,14 @@ def as_shown_by_pixels(raster: Raster, may_be_stack: bool) -> Raster:
     rows = np.concatenate([raster.read(slice(0, 1), region)[0, :, 0] for region in regions], axis=1)
     is_fourth_data = count == 4 and not _is_opacity(rows[3])
     if not may_be_stack or _are_colours(rows[:3]):
-        return replace(raster, alpha=3 if count == 4 and not is_fourth_data else None)
+        return raster.recoded(alpha=3 if count == 4 and not is_fourth_data else None)
     doubt = (
         f"its {count} planes may be slices or colours, which tifffile and imageio save alike; "
         "give --axes ZYX for a stack, or --axes CYX for channels"
     )
     return replace(
-        raster,
+        raster.recoded(colour=None, alpha=None),
         axes="ZYX",
-        colour=None,
-        alpha=None,
         doubt=None if is_fourth_data else doubt,
         geometry=replace(raster.geometry, axes="ZYX", axes_guessed=True),
     )

@@ -15,7 +15,7 @@ from fuzzyseg.formats import kinds, staging
 from fuzzyseg.formats.faults import writing
 from fuzzyseg.formats.image import AXES, Image, Metadata, rearranged
 from fuzzyseg.formats.intensities import full_scale
-from fuzzyseg.formats.output import Output
+from fuzzyseg.formats.output import Output, Provenance, signature
 from fuzzyseg.formats.raster import Region
 from fuzzyseg.formats.stored import StoredImage, bounded
 
@@ -25,7 +25,13 @@ _WHOLE_ZARR_BLOCK = (16, 512, 512)
 
 
 def write(
-    target: Path | BinaryIO, data: np.ndarray, like: Image, content: str, *, suffix: str | None = None
+    target: Path | BinaryIO,
+    data: np.ndarray,
+    like: Image,
+    content: str,
+    *,
+    suffix: str | None = None,
+    provenance: Provenance | None = None,
 ) -> None:
     """Write (T, C, Z, Y, X) `data` with the geometry of `like`, to a path (atomically) or a stream.
 
@@ -39,6 +45,7 @@ def write(
         kind = kinds.output_kind(suffix, content)
         module = kinds.module_for(kind)
         array, output = _prepared(data, like, content, suffix)
+        output = replace(output, signature=signature(content, provenance))
         if path is None:
             if kind == "zarr":
                 raise InputError("a Zarr store is a folder; name an output path")
@@ -138,7 +145,13 @@ class ChunkWriter:
 
 
 def create_output(
-    path: Path, like: Image | StoredImage, content: str, *, block: tuple[int, int, int], classes: int = 1
+    path: Path,
+    like: Image | StoredImage,
+    content: str,
+    *,
+    block: tuple[int, int, int],
+    classes: int = 1,
+    provenance: Provenance | None = None,
 ) -> ChunkWriter:
     """Start "labels", "binary" or "memberships" (of `classes`), to be written in (z, y, x) blocks."""
     path, suffix = Path(path).absolute(), kinds.suffix_of(path)
@@ -148,6 +161,7 @@ def create_output(
         kind = kinds.output_kind(suffix, content)
         kinds.check_chunked_output(path)
         module, output = kinds.module_for(kind), _describe(shape, dtype, like, content, suffix)
+        output = replace(output, signature=signature(content, provenance))
         temporary = staging.temporary_for(path)
         try:
             array = module.create(temporary, output, block)
@@ -200,7 +214,7 @@ def _describe(shape: tuple[int, ...], dtype: np.dtype, like: Metadata, content: 
     is_colour = shape[1] == 3 and (content == "overlay" or (content == "image" and like.is_colour))
     is_geotiff = like.geometry.geotiff_tags and kinds.KIND_OF_SUFFIX[suffix] == "tiff"
     nodata = {"labels": 0, "memberships": math.nan}.get(content) if is_geotiff else None
-    return Output(shape, dtype, content, suffix, metadata, is_colour, nodata=nodata)
+    return Output(shape, dtype, content, suffix, metadata, signature(content), is_colour, nodata=nodata)
 
 
 def _restore_missing(data: np.ndarray, output: Output, like: Image, kind: str) -> tuple[np.ndarray, Output]:

@@ -47,7 +47,7 @@ def read_image(
     with reading():
         raster = stored.raster.loaded()
         image = _collapse_grey(replace(stored, raster=raster), nodata, keep_rgb).whole()
-        if raster.alpha is not None or raster.palette is not None:
+        if raster.coding.alpha is not None or raster.coding.palette is not None:
             alpha = alpha_of(raster, raster.read(slice(None), EVERYWHERE))
             image.geometry = replace(image.geometry, alpha=alpha)
         return image
@@ -118,11 +118,11 @@ def _as_image(raster: Raster, channels: Sequence[int], nodata: float | None) -> 
     if raster.doubt:
         raise InputError(raster.doubt)
     meaning = Intensities(tuple(channel - 1 for channel in channels), nodata)
-    fill = raster.nodata if raster.palette is None and not raster.inverted else None
+    fill = raster.coding.nodata if raster.coding.palette is None and not raster.coding.inverted else None
     geometry = replace(raster.geometry, nodata=nodata if fill is None else fill)
     stored = StoredImage.of(raster, meaning, geometry=geometry)
     stored.is_colour = (
-        raster.colour is not None and stored.shape[1] == 3 and meaning.channels in ((), (0, 1, 2))
+        raster.coding.colour is not None and stored.shape[1] == 3 and meaning.channels in ((), (0, 1, 2))
     )
     return stored
 
@@ -131,7 +131,7 @@ def _collapse_grey(stored: StoredImage, nodata: float | None, keep_rgb: bool) ->
     """Grey saved as RGB becomes one channel. The search ends at the first block with colour in it."""
     if keep_rgb or not stored.is_colour:
         return stored
-    if stored.raster.palette is None or not is_grey(stored.raster.palette):
+    if stored.raster.coding.palette is None or not is_grey(stored.raster.coding.palette):
         for times, region in scan(stored.raster):
             pixels, valid = stored.read_frames(times, region)
             if not is_grey(pixels if valid is None else np.where(valid[:, None], pixels, 0)):
