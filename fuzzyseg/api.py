@@ -16,7 +16,7 @@ from fuzzyseg.engine.frame import Blocks, Frame
 from fuzzyseg.engine.labeller import Labeller
 from fuzzyseg.engine.labelling import check_kind
 from fuzzyseg.engine.model import Model
-from fuzzyseg.engine.options import Options
+from fuzzyseg.engine.options import Options, names_of_methods
 from fuzzyseg.engine.sampling import TileSample, tile_shape
 from fuzzyseg.engine.segmentation import Segmentation
 from fuzzyseg.engine.solvers.base import Solver
@@ -24,7 +24,12 @@ from fuzzyseg.errors import InputError, UsageError
 from fuzzyseg.runtime.loading import working_clock
 from fuzzyseg.runtime.threads import use_threads
 
-__all__ = ["Frame", "fit", "fit_frames", "segment", "segment_frame"]
+__all__ = ["Frame", "fit", "fit_frames", "make_options", "names_of_methods", "segment", "segment_frame"]
+
+
+def make_options(**keywords: Any) -> Options:
+    """The checked form of the keywords of `segment`."""
+    return Options(**keywords)
 
 
 def segment(
@@ -41,6 +46,10 @@ def segment(
     max_iter: int | None = None,
     params: Mapping[str, str | float] | None = None,
     centers: Sequence[Any] | None = None,
+    init: str | None = None,
+    seed: int | None = None,
+    stop: str | None = None,
+    as_is: bool = False,
     bias_field: bool = False,
     flatten: bool = False,
     color_space: str | None = None,
@@ -100,6 +109,10 @@ def segment(
         max_iter=max_iter,
         params=params,
         centers=centers,
+        init=init,
+        seed=seed,
+        stop=stop,
+        as_is=as_is,
         bias_field=bias_field,
         flatten=flatten,
         color_space=color_space,

@@ -113,7 +113,9 @@ def _tally_block(plan: Model, frame: Frame, box: Box) -> np.ndarray | None:
 
 
 def _scale(sample: Frame, limits: Range, dtype: np.dtype, options: Options) -> Scale:
-    return Scale.measure(sample, limits, dtype, options.value_range, options.chosen_method.handles_outliers)
+    return Scale.measure(
+        sample, limits, dtype, options.value_range, options.chosen_method.handles_outliers or options.as_is
+    )
 
 
 def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Model:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.errors import UsageError
 
 if TYPE_CHECKING:
@@ -46,29 +47,12 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A method's options with the defaults filled in."""
-
-    window: int
-    """1 for a method that has none."""
-    fuzziness: float
-    tol: float
-    max_iter: int
-    params: Mapping[str, Any]
-    bias_field: bool = False
-
-    @property
-    def radius(self) -> int:
-        return self.window // 2
-
-
-@dataclass(frozen=True)
 class Method:
     name: str
     solver: Callable[[Scene, Settings], Solver]
-    summary: str
-    use: str
-    citation: str
+    summary: str = ""
+    use: str = ""
+    citation: str = ""
     reading: str | None = None
     """Where the source is unavailable or silent, and what was assumed."""
     parameters: tuple[Parameter, ...] = ()

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from fuzzyseg.engine.method import Method, Settings
+from fuzzyseg.engine.method import Method
+from fuzzyseg.engine.settings import INITS, STOPS, Settings
 from fuzzyseg.errors import UsageError
 from fuzzyseg.methods.registry import DEFAULT_METHOD, METHODS, find
 
@@ -49,6 +50,10 @@ class Options:
     max_iter: int | None = None
     params: Mapping[str, str | float] | None = None
     centers: Sequence[Any] | None = None
+    init: str | None = None
+    seed: int | None = None
+    stop: str | None = None
+    as_is: bool = False
     bias_field: bool = False
     flatten: bool = False
     color_space: str | None = None
@@ -115,6 +120,9 @@ class Options:
                 p.name: p.parse(given[p.name]) if p.name in given else p.default for p in method.parameters
             },
             bias_field=bool(self.bias_field),
+            init=self.init or INITS[0],
+            seed=int(self.seed or 0),
+            stop=self.stop or STOPS[0],
         )
 
     def _check_classes(self) -> None:
