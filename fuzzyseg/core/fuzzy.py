@@ -35,8 +35,11 @@ def power(base: Value, exponent: float) -> Value:
     return exp(exponent * log(maximum(base, 1e-37)))
 
 
-def to_memberships(work: Slots, classes: int, fuzziness: float) -> None:
-    """Replace the costs in the first `classes` slots with memberships u, and put u**m in as many after them."""
+def to_memberships(work: Slots, classes: int, fuzziness: float) -> Value:
+    """Replace the costs D in the first `classes` slots with memberships u, and put u**m in as many after them.
+
+    Returns the pixel's part of the objective, the sum of u**m D.
+    """
     lowest = work[0]
     for k in range(1, classes):
         lowest = minimum(lowest, work[k])
@@ -52,6 +55,7 @@ def to_memberships(work: Slots, classes: int, fuzziness: float) -> None:
     for k in range(classes):
         work[k] *= inverse
         work[classes + k] *= inverse_power
+    return lowest * inverse_power * total
 
 
 def strongest(work: Slots, classes: int) -> Value:

@@ -18,7 +18,6 @@ from fuzzyseg.core.fuzzy import (
     store,
     store_label,
     to_memberships,
-    weighted_means,
 )
 from fuzzyseg.core.grid import Grid, Window
 from fuzzyseg.runtime.compiler import kernel
@@ -56,6 +55,8 @@ class Terms(NamedTuple):
     residual: Planes | None = None
     second: SecondImage | None = None
     neighbours: Neighbours | None = None
+    unit: float = 1.0
+    """What the published cost was divided by. Only the objective shows it."""
 
 
 class Outputs(NamedTuple):
@@ -87,15 +88,19 @@ def _add_residual(at: At, work: Slots, classes: int, residual: Planes | None) ->
             work[k] += residual[0, at]
 
 
-def _add_second(at: At, work: Slots, data: Data, second: SecondImage | None) -> None:
+def _add_second(at: At, work: Slots, data: Data, second: SecondImage | None) -> Value:
+    """Returns what was taken off each cost."""
+    rebate = 0.0
     if second is not None:
         classes, lowest = len(data.centers), work[0]
         for k in range(1, classes):
             lowest = minimum(lowest, work[k])
+        rebate = second.leniency * lowest
         for k in range(classes):
             cost = cost_of(squared_distance(second.planes, at, data.centers, k), data.sharpness)
-            work[k] += second.weight * cost - second.leniency * lowest
+            work[k] += second.weight * cost - rebate
             work[3 * classes + k] = second.weight * (1.0 - cost)
+    return rebate
 
 
 def _weigh_neighbours(
@@ -171,21 +176,32 @@ def _pull_by_neighbours(
                 pull(sums, k, own * weight * stored, data.image, near, data.centers)
 
 
-@kernel
-def _partition(at: At, work: Slots, sums: Slots, data: Data, terms: Terms, out: Outputs) -> None:
+def _update(at: At, work: Slots, data: Data, terms: Terms) -> Value:
+    """Leave the memberships in `work`, and return the pixel's part of the objective."""
     classes = len(data.centers)
     _own_costs(at, work, data, data.sharpness)
     _add_residual(at, work, classes, terms.residual)
-    _add_second(at, work, data, terms.second)
+    rebate = _add_second(at, work, data, terms.second)
     _add_neighbours(at, work, data, terms.neighbours)
-    to_memberships(work, classes, data.fuzziness)
+    return to_memberships(work, classes, data.fuzziness) + rebate
+
+
+@kernel
+def _sum_objective(at: At, work: Slots, sums: Slots, data: Data, terms: Terms, counted: Planes) -> None:
+    sums[0] += _update(at, work, data, terms) * counted[at]
+
+
+@kernel
+def _partition(at: At, work: Slots, sums: Slots, data: Data, terms: Terms, out: Outputs) -> None:
+    classes = len(data.centers)
+    _update(at, work, data, terms)
     store(at, work, out.valid, out.memberships)
     store_label(at, work, classes, out.valid, out.labels)
     _pull_centers(at, work, sums, data, out.counted, data.sharpness, terms.second)
 
 
 @kernel
-def _recenter(
+def _sum_pulls(
     at: At, work: Slots, sums: Slots, data: Data, terms: Terms, memberships: Planes, counted: Planes
 ) -> None:
     classes = len(data.centers)
@@ -219,6 +235,20 @@ def _work_slots(data: Data, terms: Terms) -> int:
     return 4 * len(data.centers) + (len(terms.neighbours.weights) if terms.neighbours and is_weighed else 0)
 
 
+def _ready_neighbours(grid: Grid, data: Data, neighbours: Neighbours | None) -> None:
+    if neighbours:
+        if neighbours.stored is not None:
+            grid.run(_store_penalties, data, neighbours, neighbours.stored)
+        grid.mirror(neighbours.memberships if neighbours.stored is None else neighbours.stored)
+
+
+def objective(grid: Grid, data: Data, terms: Terms, counted: Planes) -> float:
+    """The sum of u**m times the cost, for the memberships that `partition` would give."""
+    _ready_neighbours(grid, data, terms.neighbours)
+    total = grid.run(_sum_objective, data, terms, counted, work=_work_slots(data, terms), sums=1)[0]
+    return float(total * terms.unit)
+
+
 def partition(
     grid: Grid,
     data: Data,
@@ -230,22 +260,18 @@ def partition(
 ) -> np.ndarray:
     """Update the memberships, writing those outputs that are given.
 
-    With `counted`, each pixel's weight, the same pass updates the centres, and returns them.
+    With `counted`, each pixel's weight, the same pass returns the sums that make the next centres.
     """
-    if neighbours := terms.neighbours:
-        if neighbours.stored is not None:
-            grid.run(_store_penalties, data, neighbours, neighbours.stored)
-        grid.mirror(neighbours.memberships if neighbours.stored is None else neighbours.stored)
+    _ready_neighbours(grid, data, terms.neighbours)
     out = Outputs(grid.valid, counted, memberships, labels)
     sums = 0 if counted is None else pull_slots(data.centers)
-    totals = grid.run(_partition, data, terms, out, work=_work_slots(data, terms), sums=sums)
-    return weighted_means(totals, data.centers) if sums else data.centers
+    return grid.run(_partition, data, terms, out, work=_work_slots(data, terms), sums=sums)
 
 
-def recenter(grid: Grid, data: Data, terms: Terms, memberships: Planes) -> np.ndarray:
-    """The centres for given memberships. With `terms.neighbours`, the fuzzy factor pulls on them too."""
+def pulls(grid: Grid, data: Data, terms: Terms, memberships: Planes) -> np.ndarray:
+    """The sums for given memberships. With `terms.neighbours`, the fuzzy factor pulls on the centres too."""
     if neighbours := terms.neighbours:
         grid.run(_store_pulls, data, data.sharpness, neighbours, neighbours.stored)
         grid.mirror(neighbours.stored)
     slots = {"work": _work_slots(data, terms), "sums": pull_slots(data.centers)}
-    return weighted_means(grid.run(_recenter, data, terms, memberships, grid.counted, **slots), data.centers)
+    return grid.run(_sum_pulls, data, terms, memberships, grid.counted, **slots)

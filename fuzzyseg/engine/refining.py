@@ -49,11 +49,11 @@ def refined(model: Model, sample: Solver, blocks: Blocks) -> Model:
         return model
     centers = model.fit.centers
     whole_step = weighted_means(blocks.total(functools.partial(_pulls, model), model.halo), centers)
-    correction = whole_step - sample.step(centers)
+    correction = whole_step - weighted_means(sample.step(centers), centers)
     # A fit of every pixel also stops short of the end, and the two shortfalls could add up.
     centers, limit = whole_step, model.settings.tol * SPREAD / 4
     for _ in range(model.settings.max_iter):
-        previous, centers = centers, sample.step(centers) + correction
+        previous, centers = centers, weighted_means(sample.step(centers), centers) + correction
         if abs(centers - previous).max() < limit:
             return replace(model, fit=replace(model.fit, centers=centers))
     return model

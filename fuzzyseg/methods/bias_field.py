@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 
 from fuzzyseg.core.filters import valid_as_planes
-from fuzzyseg.core.fuzzy import power
+from fuzzyseg.core.fuzzy import power, weighted_means
 from fuzzyseg.core.smooth_fields import PolynomialField, WideGaussian
-from fuzzyseg.core.steps import Data, partition
-from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.core.steps import Data, objective, partition
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
+from fuzzyseg.engine.solvers.base import Fit
 from fuzzyseg.engine.solvers.fcm import Fcm
 from fuzzyseg.methods.classical import AHMED, alpha, with_neighbours
 from fuzzyseg.runtime.compiler import kernel
@@ -63,17 +65,22 @@ def _subtract_bias(
     out[at] = logs[at] - bias[at]
 
 
-class LogBias(Fcm):
-    """fcm-s on the logarithm of the image, less a blurred residual."""
-
+class _WithField(Fcm):
     has_memory = True
+
+    def adopt(self, fit: Fit) -> None:
+        """Each image has a field of its own, which settles soonest under the final centres."""
+        super().adopt(replace(fit, path=[]))
+
+
+class LogBias(_WithField):
+    """fcm-s on the logarithm of the image, less a blurred residual."""
 
     def __init__(self, scene: Scene, settings: Settings) -> None:
         super().__init__(scene, settings)
         grid, scale = scene.grid, scene.scale
-        self.logs, self.log_bias = grid.planes(scene.channels), grid.planes(scene.channels)
+        self.logs = grid.planes(scene.channels)
         grid.run(_logarithm, scene.image, grid.valid, scale.black, scale.grey, self.logs)
-        self.unbiased = self.logs.copy()
         self.blur = WideGaussian(grid, settings.params["blur"] or max(min(grid.shape[1:]), 1) / 12)
         coverage = valid_as_planes(grid)[0]
         self.blur(coverage, coverage)
@@ -89,15 +96,20 @@ class LogBias(Fcm):
         return super().data(self._to_log(centers), self.blended if image is None else image)
 
     def begin(self, centers: np.ndarray) -> None:
-        self.current = self.grid.planes(len(centers))
+        self.current, self.log_bias = self.grid.planes(len(centers)), self.grid.planes(len(self.logs))
+        self.unbiased = self.logs.copy()
         self._blend()
 
     def step(self, centers: np.ndarray) -> np.ndarray:
+        grid = self.grid
+        return partition(grid, self.data(centers), self.terms, counted=grid.counted, memberships=self.current)
+
+    def objective_at(self, centers: np.ndarray) -> float:
+        return objective(self.grid, self.data(centers), self.terms, self.grid.counted)
+
+    def advance(self, sums: np.ndarray, centers: np.ndarray) -> np.ndarray:
         grid, scale = self.grid, self.scene.scale
-        moved = partition(
-            grid, self.data(centers), self.terms, counted=grid.counted, memberships=self.current
-        )
-        moved = scale.black + np.expm1(moved) * scale.grey
+        moved = scale.black + np.expm1(weighted_means(sums, self._to_log(centers))) * scale.grey
         grid.run(
             _unexplained,
             self.data(moved, self.logs),
@@ -144,9 +156,7 @@ def _divide_by_field(
         corrected[channel, at] = ((image[channel, at] - zero) / field[0, at] + zero) * counted[at]
 
 
-class PolynomialBias(Fcm):
-    has_memory = True
-
+class PolynomialBias(_WithField):
     def begin(self, centers: np.ndarray) -> None:
         grid = self.grid
         self.polynomial, self.field = PolynomialField(grid, 3), valid_as_planes(grid)
@@ -159,10 +169,15 @@ class PolynomialBias(Fcm):
         self.grid.run(_divide_by_field, source, gain, self.field, (self.image, self.weights))
 
     def step(self, centers: np.ndarray) -> np.ndarray:
-        grid, zero = self.grid, self.scene.scale.zero
-        moved = partition(
-            grid, self.data(centers), self.terms, counted=self.weights, memberships=self.current
+        return partition(
+            self.grid, self.data(centers), self.terms, counted=self.weights, memberships=self.current
         )
+
+    def objective_at(self, centers: np.ndarray) -> float:
+        return objective(self.grid, self.data(centers), self.terms, self.weights) / self.scene.scale.gain**2
+
+    def advance(self, sums: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        grid, zero, moved = self.grid, self.scene.scale.zero, weighted_means(sums, centers)
         grid.run(_field_equations, self.data(moved, self.scene.image), zero, self.current, self.equations)
         self.polynomial.fit(self.equations[0], self.equations[1], self.field[0])
         mean = float(grid.run(_sum, self.field[0], grid.counted, sums=1)[0]) / max(grid.count, 1) or 1.0

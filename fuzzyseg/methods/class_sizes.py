@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +13,19 @@ from fuzzyseg.core.fuzzy import (
     store,
     strongest,
     to_memberships,
-    weighted_means,
 )
 from fuzzyseg.core.steps import Data
 from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.solvers.base import Fit, Solver
 from fuzzyseg.engine.solvers.fcm import Levels
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, where
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, where
 
 
-def _update(at: At, work: Slots, data: Data, cost_factors: np.ndarray) -> None:
+def _update(at: At, work: Slots, data: Data, cost_factors: np.ndarray) -> Value:
     for k in range(len(data.centers)):
         work[k] = squared_distance(data.image, at, data.centers, k) * cost_factors[k]
-    to_memberships(work, len(data.centers), data.fuzziness)
+    return to_memberships(work, len(data.centers), data.fuzziness)
 
 
 @kernel
@@ -51,14 +50,15 @@ def _step(
     label_weights: np.ndarray,
     counted: Planes,
 ) -> None:
-    _update(at, work, data, cost_factors)
-    classes = len(data.centers)
+    """The pulls on the centres, and then the objective."""
+    objective, classes = _update(at, work, data, cost_factors), len(data.centers)
     label, number, weight = strongest(work, classes), 0.0, 0.0
     for k in range(classes):
         number += 1.0
         weight = where(label == number, label_weights[k] * counted[at], weight)
     for k in range(classes):
         pull(sums, k, weight * work[classes + k], data.image, at, data.centers)
+    sums[classes * (data.centers.shape[1] + 1)] += weight * objective
 
 
 @kernel
@@ -91,14 +91,21 @@ class SizeInsensitive(Levels):
             factors[1] = (np.maximum(1 - hard, 0) / max(1 - hard.min(), 1e-12)) ** self.settings.fuzziness
         return factors
 
-    def step(self, centers: np.ndarray) -> np.ndarray:
-        (grid, image), slots = self.samples, {"work": 2 * len(centers), "sums": pull_slots(centers)}
-        totals = grid.run(_step, self.data(centers, image), *self._factors(centers), grid.counted, **slots)
-        return weighted_means(totals, centers)
+    def _totals(self, centers: np.ndarray) -> np.ndarray:
+        (grid, image), slots = self.samples, {"work": 2 * len(centers), "sums": pull_slots(centers) + 1}
+        return grid.run(_step, self.data(centers, image), *self._factors(centers), grid.counted, **slots)
 
-    def fit(self, classes: int, start: np.ndarray | None) -> Fit:
-        fit = super().fit(classes, start)
-        return replace(fit, statistics={"cost_factors": self._factors(fit.centers)[0].tolist()})
+    def step(self, centers: np.ndarray) -> np.ndarray:
+        return self._totals(centers)[:-1]
+
+    def objective_at(self, centers: np.ndarray) -> float:
+        pixels = (
+            self.samples[0].count if self.settings.params["variant"] == "sums" else 1
+        )  # sizes are shares here
+        return self._totals(centers)[-1] / pixels / self.scene.scale.gain**2
+
+    def conclude(self, centers: np.ndarray) -> dict[str, Any]:
+        return {"cost_factors": self._factors(centers)[0].tolist()}
 
     def memberships(self, fit: Fit) -> Planes:
         factors, out = (

@@ -63,7 +63,7 @@ def _squared_norm(
 def _blended(scene: Scene, settings: Settings, other: Planes, variance: Planes) -> tuple[Planes, Terms]:
     alpha = settings.params["alpha"]
     scene.grid.run(_blend, scene.image, other, alpha / (1 + alpha), None, variance)
-    return other, Terms(residual=variance)
+    return other, Terms(residual=variance, unit=1.0 + alpha)
 
 
 def with_neighbours(scene: Scene, settings: Settings) -> tuple[Planes, Terms]:

@@ -10,8 +10,8 @@ from fuzzyseg.core.filters import Blur, Separable, gaussian_weights
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.core.morphology import open_and_close
 from fuzzyseg.engine.color import to_features
-from fuzzyseg.engine.method import Settings
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.runtime.lanes import Planes
 from fuzzyseg.runtime.threads import map_parallel
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzyseg.core import filters
-from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.fcm import SpatialTerm, deviation_bandwidth
 from fuzzyseg.engine.solvers.neighbourhood import NeighbourhoodFcm, NeighbourWeights
 from fuzzyseg.methods.classical import alpha
@@ -134,17 +135,15 @@ class Alternating(NeighbourhoodFcm):
     ) -> None:
         super().__init__(scene, settings, spatial, deviation_bandwidth, neighbours, GuidedFilter)
         self.spatial, self.has_memory = spatial, True
-        self.image_mean, self.filtered = (
-            self.membership_filter.box(scene.image),
-            self.grid.planes(scene.channels),
-        )
+        self.image_mean = self.membership_filter.box(scene.image)
 
     def begin(self, centers: np.ndarray) -> None:
+        self._cluster(self.scene.image)
         super().begin(centers)
-        self.squares = self.grid.planes(len(centers))
+        self.squares, self.filtered = self.grid.planes(len(centers)), self.grid.planes(self.scene.channels)
 
     def step(self, centers: np.ndarray) -> np.ndarray:
-        moved = super().step(centers)
+        sums = super().step(centers)
         grid, guided, epsilon = self.grid, self.membership_filter, self.settings.params["epsilon"]
         lines, smooth_lines = guided.lines[: len(centers) + 1], guided.smooth_lines[: len(centers) + 1]
         moments = (guided.means, guided.mean_product(self.raw, self.raw, self.squares), guided.products)
@@ -153,11 +152,14 @@ class Alternating(NeighbourhoodFcm):
                 guided.mean_product(self.raw, self.scene.image[channel], guided.products)
             grid.run(_fit_to_memberships, moments, self.image_mean[channel], epsilon, lines)
             grid.run(_follow_memberships, self.raw, guided.box(lines, smooth_lines), self.filtered[channel])
-        self.image = self.filtered
+        self._cluster(self.filtered)
+        return sums
+
+    def _cluster(self, image: Planes) -> None:
+        self.image = image
         if self.spatial:
-            second = self.spatial(replace(self.scene, image=self.filtered), self.settings)[1].second
+            second = self.spatial(replace(self.scene, image=image), self.settings)[1].second
             self.terms = self.terms._replace(second=second)
-        return moved
 
 
 _EPSILON = Parameter("epsilon", 0.01, "variance, on 0..1, below which the guide counts as flat", lowest=1e-6)
@@ -170,7 +172,8 @@ def _wrapped(base: str, *parameters: Parameter, **parts: Any) -> Method:
         f"{base} with image and memberships guiding each other's filter",
         f"Heavy Rician noise, where {base} alone breaks up.",
         "Qiao, Wu, Li and Wang 2022, Computer Engineering 48(8):224-233",
-        reading="The paper's one slope for all classes is always 0, so each class has its own here.",
+        reading="The paper's one slope for all classes is always 0, so each class has its own here. The slopes "
+        "apply to the input, where the paper prints the filtered image. It gives no window or bandwidth.",
         parameters=(_EPSILON, *parameters),
         halo=16,
         plane_count=(10, 13),

@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from fuzzyseg.core.steps import SecondImage, Terms
-from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.fcm import Fcm, Levels, Prefilter, deviation_bandwidth
 from fuzzyseg.methods.classical import CHEN_ZHANG, alpha, mean_image, median_image
 from fuzzyseg.runtime.lanes import Planes

@@ -8,8 +8,9 @@ import numpy as np
 
 from fuzzyseg.core.grid import Window
 from fuzzyseg.core.steps import Neighbours
-from fuzzyseg.engine.method import Method, Settings
+from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.fcm import deviation_bandwidth
 from fuzzyseg.engine.solvers.neighbourhood import NeighbourhoodFcm
 from fuzzyseg.methods.kernel_distance import BANDWIDTH_READING
@@ -79,7 +80,7 @@ _corrected = partial(
     _method,
     use="Checking the authors' claim. Under heavy noise it is less accurate than the original.",
     citation="Liu and Wu, about 2015 (journal not confirmed)",
-    reading="The paper's equations were unavailable. The centre update is derived from its objective.",
+    reading="The available text lacks the equations. The centre update is derived from its objective.",
 )
 
 METHODS = [

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,9 @@ from fuzzyseg.core.fuzzy import (
     weighted_means,
 )
 from fuzzyseg.core.grid import Window
-from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.base import Fit, Iterative
 from fuzzyseg.errors import InputError
 from fuzzyseg.methods.smoothed_memberships import median_of_memberships
@@ -81,6 +81,15 @@ def _sum_smallness(at: At, work: Slots, sums: Slots, patches: Patches, counted: 
 
 
 @kernel
+def _sum_objectives(
+    at: At, work: Slots, sums: Slots, patches: Patches, smallness: np.ndarray | None, counted: Planes
+) -> None:
+    classes = _update(at, work, patches, smallness)
+    for k in range(classes):
+        sums[k] += counted[at] * work[classes + k] * work[2 * classes + k]
+
+
+@kernel
 def _step(
     at: At, work: Slots, sums: Slots, patches: Patches, smallness: np.ndarray | None, counted: Planes
 ) -> None:
@@ -109,6 +118,8 @@ def _memberships(
 class PatchFcm(Iterative):
     """With b above 0, a class's costs are scaled by how small it is, so that a small class keeps its pixels."""
 
+    smallness: np.ndarray | None
+
     def __init__(self, scene: Scene, settings: Settings) -> None:
         super().__init__(scene, settings)
         window, grid = scene.grid.window(settings.window), scene.grid
@@ -126,49 +137,55 @@ class PatchFcm(Iterative):
         centers = self.patch_centers.astype(np.float32)
         return Patches(self.image, self.offsets, self.weights, centers, self.settings.fuzziness, self.b)
 
-    def _smallness(self, classes: int) -> np.ndarray | None:
-        if not self.b:
-            return None
-        totals = self.grid.run(
-            _sum_smallness, self._patches(), self.grid.counted, work=3 * classes, sums=classes
-        )
-        return totals.astype(np.float32)
+    def _run(self, function: kernel, *args: Any, sums: int = 0) -> np.ndarray:
+        classes = len(self.patch_centers) // len(self.offsets)
+        return self.grid.run(function, self._patches(), *args, work=3 * classes, sums=sums)
+
+    def _move_to(self, patch_centers: np.ndarray) -> np.ndarray:
+        """Returns each patch's mean."""
+        self.patch_centers, self.smallness = patch_centers, None
+        centers = patch_centers.reshape(-1, len(self.offsets), self.scene.channels).mean(1)
+        if self.b:
+            self.smallness = self._run(_sum_smallness, self.grid.counted, sums=len(centers)).astype(
+                np.float32
+            )
+        return centers
 
     def start(self, classes: int) -> np.ndarray:
         return self.start_from_median(classes, passes=2, unequal=True) if self.b else super().start(classes)
 
     def begin(self, centers: np.ndarray) -> None:
-        self.patch_centers = centers.repeat(len(self.offsets), 0)
+        self._move_to(centers.repeat(len(self.offsets), 0))
 
     def step(self, centers: np.ndarray) -> np.ndarray:
-        classes, patches = len(centers), self._patches()
-        slots = {"work": 3 * classes, "sums": pull_slots(patches.centers)}
-        totals = self.grid.run(_step, patches, self._smallness(classes), self.grid.counted, **slots)
-        self.patch_centers = weighted_means(totals, self.patch_centers)
-        return self.patch_centers.reshape(classes, len(self.offsets), -1).mean(1)
+        return self._run(_step, self.smallness, self.grid.counted, sums=pull_slots(self.patch_centers))
 
-    def fit(self, classes: int, start: np.ndarray | None) -> Fit:
-        fit = super().fit(classes, start)
-        smallness = self._smallness(len(fit.centers))
-        statistics = {
-            "patches": self.patch_centers.tolist(),
-            "smallness": None if smallness is None else smallness.tolist(),
-        }
-        return replace(fit, statistics=statistics)
+    def advance(self, sums: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        return self._move_to(weighted_means(sums, self.patch_centers))
+
+    def objective_at(self, centers: np.ndarray) -> float:
+        parts = self._run(_sum_objectives, self.smallness, self.grid.counted, sums=len(centers))
+        return (
+            float(parts.sum() if self.smallness is None else parts @ self.smallness)
+            / self.scene.scale.gain**2
+        )
+
+    def conclude(self, centers: np.ndarray) -> dict[str, Any]:
+        smallness = None if self.smallness is None else self.smallness.tolist()
+        return {"patches": self.patch_centers.tolist(), "smallness": smallness}
 
     def adopt(self, fit: Fit) -> None:
         self.patch_centers = np.array(fit.statistics["patches"])
+        self.smallness = np.array(fit.statistics["smallness"], np.float32) if self.b else None
         if len(self.patch_centers) != len(fit.centers) * len(self.offsets):
             raise InputError("a model of patches serves only 2-D images or only volumes, as it was fitted")
 
     def memberships(self, fit: Fit) -> Planes:
-        grid, classes = self.grid, len(fit.centers)
-        smallness, out = (
-            np.array(fit.statistics["smallness"], np.float32) if self.b else None,
-            grid.planes(classes),
-        )
-        grid.run(_memberships, self._patches(), smallness, grid.valid, out, work=3 * classes)
-        return median_of_memberships(self.scene, self.settings)(out, grid.planes(classes)) if self.b else out
+        out = self.grid.planes(len(fit.centers))
+        self._run(_memberships, self.smallness, self.grid.valid, out)
+        if not self.b:
+            return out
+        return median_of_memberships(self.scene, self.settings)(out, self.grid.planes(len(fit.centers)))
 
 
 _READING = "Intensities are on 0..255, and a class's grey level is the mean of its patch."

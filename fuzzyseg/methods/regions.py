@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from fuzzyseg.core.fuzzy import harden, pull, pull_slots, store, to_memberships, weighted_means
+from fuzzyseg.core.fuzzy import harden, pull, pull_slots, store, to_memberships
 from fuzzyseg.core.grid import Grid, spread_out
 from fuzzyseg.core.morphology import watershed
 from fuzzyseg.core.steps import Data, partition
 from fuzzyseg.engine.color import colors_to_features
-from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.base import START_SAMPLE, Fit
 from fuzzyseg.engine.solvers.fcm import Fcm
-from fuzzyseg.engine.solvers.start import start_from_pixels
 from fuzzyseg.methods.colony import ant_colony
 from fuzzyseg.methods.gradients import REACH, color_gradient, reconstructed_gradient
 from fuzzyseg.runtime.compiler import kernel
@@ -48,9 +48,9 @@ class Regions(Fcm):
     def samples(self) -> tuple[Grid, Planes]:
         return Grid.of_samples(self.features, self.sizes)
 
-    def start(self, classes: int) -> np.ndarray:
+    def start_sample(self) -> np.ndarray:
         chosen = self.region_of[spread_out(len(self.region_of), START_SAMPLE)]
-        return start_from_pixels(np.ascontiguousarray(self.features[:, chosen], np.float32), classes)
+        return np.ascontiguousarray(self.features[:, chosen], np.float32)
 
     def update(self, centers: np.ndarray, memberships: Planes | None) -> np.ndarray:
         grid, features = self.samples
@@ -99,7 +99,10 @@ class Superpixels(Regions):
 def _by_feature_distance(
     at: At, work: Slots, sums: Slots, data: Data, shifts: np.ndarray, flags: tuple, memberships: Planes | None
 ) -> None:
-    """`shifts` make the features positive, as the symmetric Kullback-Leibler divergence needs."""
+    """`shifts` make the features positive, as the symmetric Kullback-Leibler divergence needs.
+
+    The sums are the pulls on the centres, and then the objective.
+    """
     (valid, counted), classes = flags, len(data.centers)
     for k in range(classes):
         total = 0.0
@@ -109,7 +112,7 @@ def _by_feature_distance(
             divergence = (a - b) * log(a / b)
             total += divergence * divergence
         work[k] = sqrt(total)
-    to_memberships(work, classes, data.fuzziness)
+    sums[classes * (len(shifts) + 1)] += to_memberships(work, classes, data.fuzziness) * counted[at]
     store(at, work, valid, memberships)
     for k in range(classes):
         pull(sums, k, work[classes + k] * counted[at], data.image, at, data.centers)
@@ -138,12 +141,20 @@ class Basins(Regions):
         sources = self.sources()
         return sources if len(sources) == classes else super().start(classes)
 
-    def update(self, centers: np.ndarray, memberships: Planes | None) -> np.ndarray:
-        (grid, features), slots = self.samples, {"work": 2 * len(centers), "sums": pull_slots(centers)}
+    def _totals(self, centers: np.ndarray, memberships: Planes | None) -> np.ndarray:
+        (grid, features), slots = self.samples, {"work": 2 * len(centers), "sums": pull_slots(centers) + 1}
         data, flags = self.data(centers, features), (grid.valid, grid.counted)
-        return weighted_means(
-            grid.run(_by_feature_distance, data, self.shifts, flags, memberships, **slots), centers
-        )
+        return grid.run(_by_feature_distance, data, self.shifts, flags, memberships, **slots)
+
+    def update(self, centers: np.ndarray, memberships: Planes | None) -> np.ndarray:
+        return self._totals(centers, memberships)[:-1]
+
+    def objective_at(self, centers: np.ndarray) -> float:
+        return self._totals(centers, None)[-1] / self.scene.scale.gain
+
+
+def _count_sources(scene: Scene, settings: Settings) -> int:
+    return len(Basins(scene, settings).sources())
 
 
 _method = partial(Method, window=None, reach=REACH, halo=None, plane_count=(20, 1))
@@ -162,7 +173,7 @@ METHODS = [
             Parameter("min_share", 0.01, "the least share of the pixels that a colour needs", 0.004, 1),
         ),
         color_space="ohta",
-        count_classes=lambda scene, settings: len(Basins(scene, settings).sources()),
+        count_classes=_count_sources,
     ),
     _method(
         "sffcm",

@@ -7,8 +7,10 @@ from functools import partial
 from fuzzyseg.core import filters
 from fuzzyseg.core.fuzzy import power
 from fuzzyseg.core.morphology import open_and_close
-from fuzzyseg.engine.method import Method, Parameter, Settings
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
+from fuzzyseg.engine.solvers.base import Iterative
 from fuzzyseg.engine.solvers.fcm import Levels, MembershipFilter
 from fuzzyseg.engine.solvers.neighbourhood import NeighbourhoodFcm
 from fuzzyseg.runtime.compiler import kernel
@@ -62,6 +64,10 @@ def _times_neighbour_sum(scene: Scene, settings: Settings) -> MembershipFilter:
     return apply
 
 
+class _WithoutObjective(NeighbourhoodFcm):
+    objective_at = Iterative.objective_at
+
+
 def _reconstructed(scene: Scene, settings: Settings) -> Planes:
     grid, out = scene.grid, scene.grid.planes(scene.channels)
     reconstruct = partial(open_and_close, valid=grid.view(grid.valid), radius=1, is_round=False)
@@ -78,7 +84,7 @@ def _fast_and_robust(scene: Scene, settings: Settings) -> Levels:
 METHODS = [
     Method(
         "sfcm",
-        partial(NeighbourhoodFcm, membership_filter=_times_neighbour_sum),
+        partial(_WithoutObjective, membership_filter=_times_neighbour_sum),
         "Multiplies each membership by its sum over the window",
         "Mild Gaussian noise, as in MRI. Impulses at a class's level survive it.",
         "Chuang, Tzeng, Chen, Wu and Chen 2006, Computerized Medical Imaging and Graphics 30(1):9-15",

@@ -12,9 +12,9 @@ import numpy as np
 from fuzzyseg.core import histogram
 from fuzzyseg.core.fuzzy import pull, squared_distance, weighted_means
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.core.steps import Data, Terms, partition
-from fuzzyseg.engine.method import Settings
+from fuzzyseg.core.steps import Data, Terms, objective, partition
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.base import Fit, Iterative
 from fuzzyseg.engine.solvers.start import start_from_levels
 from fuzzyseg.runtime.compiler import kernel
@@ -94,6 +94,11 @@ class Fcm(Iterative):
     def step(self, centers: np.ndarray) -> np.ndarray:
         grid, image = self.samples
         return partition(grid, self.data(centers, image), self.terms, counted=grid.counted)
+
+    def objective_at(self, centers: np.ndarray) -> float | None:
+        grid, image = self.samples
+        total = objective(grid, self.data(centers, image), self.terms, grid.counted)
+        return total if self.bandwidth else total / self.scene.scale.gain**2
 
     def memberships(self, fit: Fit) -> Planes:
         memberships = self.grid.planes(len(fit.centers))

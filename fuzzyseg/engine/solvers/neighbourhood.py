@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fuzzyseg.core.steps import Neighbours, Terms, partition, recenter
-from fuzzyseg.engine.method import Settings
+from fuzzyseg.core.steps import Neighbours, Terms, partition, pulls
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.fcm import Bandwidth, Fcm, MembershipFilter, SpatialTerm
 
 NeighbourWeights = Callable[[Scene, Settings], Neighbours]
@@ -55,7 +55,7 @@ class NeighbourhoodFcm(Fcm):
     def step(self, centers: np.ndarray) -> np.ndarray:
         grid, data = self.grid, self.data(centers)
         is_one_pass = not (self.membership_filter or self.neighbours_pull)
-        moved = partition(
+        sums = partition(
             grid, data, self.terms, counted=grid.counted if is_one_pass else None, memberships=self.raw
         )
         if self.membership_filter:
@@ -67,6 +67,6 @@ class NeighbourhoodFcm(Fcm):
                 neighbours=self.terms.neighbours._replace(memberships=self.current)
             )
         if is_one_pass:
-            return moved
+            return sums
         terms = self.terms if self.neighbours_pull else self.terms._replace(neighbours=None)
-        return recenter(grid, data, terms, self.current)
+        return pulls(grid, data, terms, self.current)

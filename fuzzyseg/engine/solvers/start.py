@@ -1,4 +1,4 @@
-"""Deterministic starting centres, which neither bad luck nor a few hot pixels can spoil."""
+"""Starting centres: optimal ones, which a few hot pixels cannot spoil, and the papers' random ones."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from fuzzyseg.core import histogram
 from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.engine.settings import Settings
 
 _BINS = 128
 _COLOUR_SAMPLE = 4096
@@ -111,3 +112,14 @@ def start_from_pixels(pixels: np.ndarray, classes: int, unequal: bool = False) -
     tail, ordered = len(points) // 1000, np.sort(points, 0)
     centers = _split_and_merge(points.clip(ordered[tail], ordered[-1 - tail]), classes)
     return centers if len(centers) == classes else _split_and_merge(pixels.T.astype(float), classes)
+
+
+def random_start(pixels: np.ndarray, classes: int, settings: Settings) -> np.ndarray:
+    """Up to `classes` different pixels of a (channel, pixel) sample, or the centres of random memberships."""
+    rng, points = np.random.default_rng(settings.seed), pixels.T.astype(float)
+    if settings.init == "random-memberships":
+        memberships = rng.random((classes, len(points)))
+        weights = (memberships / memberships.sum(0)) ** settings.fuzziness
+        return weights @ points / weights.sum(1, keepdims=True)
+    points = rng.permutation(points)
+    return points[np.sort(np.unique(points, axis=0, return_index=True)[1])[:classes]]
