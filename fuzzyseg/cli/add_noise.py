@@ -19,6 +19,7 @@ from fuzzyseg.errors import UsageError
 @options.nodata
 @options.axes
 @options.skip_existing
+@options.overwrite
 @options.running
 def command(**flags: Any) -> int:
     """Write a noisy copy of each INPUT, with its size, sample type and geometry.

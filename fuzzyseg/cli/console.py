@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fuzzyseg.cli import Stopped
+import click
 
 if TYPE_CHECKING:
     from fuzzyseg.cli.running import Runner
@@ -21,9 +21,34 @@ FAILED, USAGE, NOT_MET = 1, 2, 3
 _CLOSED_PIPE = 141
 
 
+class Stopped(BaseException):
+    """The run ends now, with this exit code, whatever other threads are doing."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
 def printable(text: str) -> str:
     """`text` on one line, with control characters and bytes that are not UTF-8 as escapes."""
     return re.sub("[\x00-\x1f\x7f-\x9f\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) & 255:02x}", text)
+
+
+def with_flags(message: str) -> str:
+    """The library's messages name keywords, as `max_iter` or `device='cuda'`. The command's name its flags."""
+    context = click.get_current_context(silent=True)
+    root: Any = context and context.find_root()
+    if "`" not in message or not (root and root.invoked_subcommand):
+        return message
+    params = root.command.get_command(root, root.invoked_subcommand).params
+    flags = {param.name: param.opts[0] for param in params if isinstance(param, click.Option)}
+
+    def spelt(match: re.Match[str]) -> str:
+        if match[1] not in flags:
+            return match[0]
+        value = (match[2] or "").strip("'\"")
+        return flags[match[1]] + f" {value}" * (value not in ("", "True"))
+
+    return re.sub(r"`(\w+)(?:=([^`]*))?`", spelt, message)
 
 
 class Console:
@@ -42,6 +67,8 @@ class Console:
         if isinstance(data, str):
             data = data.encode(sys.getfilesystemencoding(), "surrogateescape")
         try:
+            if sys.stdout is None:
+                raise OSError(0, "it is closed")
             with self._bar.external_write_mode() if self._bar else nullcontext():
                 sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()
@@ -50,6 +77,11 @@ class Console:
         except OSError as error:
             self.error(f"cannot write to standard output: {error.strerror}")
             raise Stopped(FAILED) from None
+
+    def summarise(self, line: str) -> None:
+        """A line on stdout that nobody asked for, so it is no loss if stdout is closed."""
+        if sys.stdout is not None and not self.quiet:
+            self.write(printable(line) + "\n")
 
     def note(self, message: str) -> None:
         if not self.quiet:
@@ -67,9 +99,11 @@ class Console:
     def _say(self, message: str) -> None:
         try:
             with self._bar.external_write_mode(sys.stderr) if self._bar else nullcontext():
-                print(f"fuzzyseg: {printable(message)}", file=sys.stderr, flush=True)
+                print(f"fuzzyseg: {printable(with_flags(message))}", file=sys.stderr, flush=True)
         except BrokenPipeError:
             raise Stopped(_CLOSED_PIPE) from None
+        except OSError:
+            pass  # a full disk or a lost terminal: the exit code still tells
 
     def run(
         self, function: Callable[[Any], Result], jobs: Sequence[Job], runner: Runner

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -24,6 +25,14 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         return import_module(f"{__package__}.{cmd_name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FuzzysegError as error:  # reported here, where the command and so its flags are known
+            console = Console()
+            console.error(str(error), USAGE if isinstance(error, UsageError) else FAILED)
+            return console.exit_code
 
 
 @click.group(
@@ -54,6 +63,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except click.UsageError as error:
         message = " ".join(error.format_message().split())
         console.error(f"{message} (see '{error.ctx.command_path} --help')" if error.ctx else message, USAGE)
-    except (FuzzysegError, OSError) as error:
-        console.error(str(error), USAGE if isinstance(error, UsageError) else FAILED)
+    except OSError as error:
+        console.error(str(error))
     return console.exit_code

@@ -76,8 +76,19 @@ require = click.option(
 skip_existing = click.option(
     "--skip-existing", is_flag=True, help="Pass over inputs whose outputs all exist."
 )
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Also replace files that fuzzyseg did not write, but never an input."
+)
+stack = click.option(
+    "--stack", is_flag=True, help="Read each folder or quoted glob as the numbered slices of one volume."
+)
+spacing = click.option(
+    "--spacing",
+    type=Parsed("Z,Y,X", values.spacing),
+    help="The pixel size, with its unit, such as 0.65um or 2,0.5,0.5mm. Overrides the file's.",
+)
 
-_fitting = {
+FITTING = {
     "fuzziness": click.option(
         "--fuzziness",
         type=NUMBER,
@@ -91,6 +102,19 @@ _fitting = {
         help="Stop when centres move less than this share of the data's spread.",
     ),
     "max_iter": click.option("--max-iter", type=int, metavar="N", help="Stop after this many iterations."),
+    "stop": click.option(
+        "--stop",
+        type=click.Choice(["centers", "objective", "memberships"]),
+        help="Whose change --tol limits.  [default: centers]",
+    ),
+    "init": click.option(
+        "--init",
+        type=click.Choice(["optimal", "random", "random-memberships"]),
+        help="How the fit starts; the random ways follow --seed.  [default: optimal]",
+    ),
+    "as_is": click.option(
+        "--as-is", is_flag=True, help="Do not correct shading or tone, or set fills aside, unless asked to."
+    ),
     "bias_field": click.option(
         "--bias-field", is_flag=True, help="Fit a smooth multiplicative field too (MRI, vignetting)."
     ),
@@ -107,12 +131,12 @@ _fitting = {
         "--device", type=click.Choice(["cpu", "cuda"]), default="cpu", help="Where to compute."
     ),
 }
-fitting = together(*_fitting.values())
+fitting = together(*FITTING.values())
 
 
 def fitting_from(flags: Flags) -> Flags:
     """The `fitting` options, as arguments of `Options`."""
-    return {name: flags[name] for name in _fitting}
+    return {name: flags[name] for name in FITTING}
 
 
 axes = click.option(
@@ -138,7 +162,7 @@ reading = together(
 def reading_from(flags: Flags) -> Reading:
     from fuzzyseg.workflows.files import Reading
 
-    return Reading(flags["axes"], flags.get("channels", ()), flags["nodata"])
+    return Reading(flags["axes"], flags.get("channels", ()), flags["nodata"], spacing=flags.get("spacing"))
 
 
 _NOISES = {
@@ -206,7 +230,7 @@ running = together(
 def runner_from(flags: Flags, console: Console) -> Runner:
     from fuzzyseg.cli.running import Runner
 
-    return Runner(flags, console)
+    return Runner(flags, console.note)
 
 
 def check_needs(flags: Flags, needs: dict[str, str]) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -13,10 +13,6 @@ from fuzzyseg.errors import UsageError
 from fuzzyseg.runtime.threads import available_cores
 from fuzzyseg.workflows import batch, memory
 from fuzzyseg.workflows.routing import INSTALL_CLUSTER
-
-if TYPE_CHECKING:
-    from fuzzyseg.cli.console import Console
-    from fuzzyseg.cli.options import Flags
 
 Result = TypeVar("Result")
 
@@ -26,7 +22,7 @@ _JOBS_WORTH_A_FORK = 16
 class Runner:
     """Threads or forks of this process or, with --scheduler, a cluster that stays connected until the command ends."""
 
-    def __init__(self, flags: Flags, console: Console) -> None:
+    def __init__(self, flags: Mapping[str, Any], note: Callable[[str], None]) -> None:
         self.threads, self.cluster = flags["threads"], None
         address, limit = flags["scheduler"], flags["max_memory"]
         # A limit does not count the forks' own memory, and a CUDA context does not survive one.
@@ -38,11 +34,11 @@ class Runner:
                 raise UsageError(f"--scheduler needs Dask; {INSTALL_CLUSTER}")
             from fuzzyseg.workflows.cluster import connect
 
-            connection = connect(address, self.threads, limit, console.note)
+            connection = connect(address, self.threads, limit, note)
             self.cluster = click.get_current_context().with_resource(connection)
         self.max_memory: int = self.cluster.max_memory if self.cluster else limit or memory.default_limit()
         if limit and limit < memory.LEAST_LIMIT:
-            console.note(
+            note(
                 f"a --max-memory below {memory.describe_size(memory.LEAST_LIMIT)} may be exceeded: "
                 f"the program itself takes up to {memory.describe_size(memory.PROGRAM)}"
             )

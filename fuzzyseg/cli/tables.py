@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -31,27 +29,9 @@ def record_writer(
     try:
         yield kept.append
     finally:
-        layout = to_csv if style == "csv" else as_text
+        layout = records.to_csv if style == "csv" else as_text
         if kept and layout:
             console.write(layout(kept))
-
-
-def to_csv(rows: Sequence[Record]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, records.columns(rows), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _csv_cell(value) for name, value in records.to_row(row).items()} for row in rows)
-    return text.getvalue()
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str):
-        value = value.replace("\r", "\\x0d")  # the csv module would leave it unquoted, ending the row
-        # A spreadsheet would run these as formulas.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    if isinstance(value, bool):
-        return str(value).lower()
-    return value if records.is_defined(value) else ""
 
 
 def number(key: str, value: Any) -> str:

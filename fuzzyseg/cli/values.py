@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
 from fuzzyseg.errors import UsageError
 
-Value = TypeVar("Value")
+_EXTREMES = ("brightest", "darkest")
 
 
 class Parsed(click.ParamType):
@@ -60,6 +60,14 @@ def integer_or(*words: str) -> Parsed:
     return Parsed("|".join(["N", *words]), parse, lambda: list(words))
 
 
+def binary(text: str) -> tuple[int, ...] | str:
+    if text in _EXTREMES:
+        return text
+    if not re.fullmatch(r"\s*[0-9]+\s*(,\s*[0-9]+\s*)*", text):
+        raise ValueError("give labels, such as 2 or 2,3, or else brightest or darkest")
+    return tuple(sorted(set(map(int, text.split(",")))))
+
+
 def list_of(item: Parsed) -> Parsed:
     def parse(text: str) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(item.parse(part.strip()) for part in text.split(",")))
@@ -85,6 +93,12 @@ def axes(text: str) -> str:
     if not set("YX") <= set(letters) <= set("TCZYX") or len(set(letters)) < len(letters):
         raise ValueError("name Y and X, and perhaps T, C and Z, each once")
     return letters
+
+
+def spacing(text: str) -> Any:
+    from fuzzyseg import formats
+
+    return formats.parse_spacing(text)
 
 
 def size(text: str) -> int:
@@ -120,6 +134,7 @@ def method_names() -> list[str]:
     return list(METHODS)
 
 
+BINARY = Parsed("K,...|brightest|darkest", binary, lambda: list(_EXTREMES))
 NUMBER = Parsed("X", number)
 METHOD = Parsed("NAME", str, method_names)
 #: Checked by the planner, which knows about folders, globs and templates. The type gives shell completion.

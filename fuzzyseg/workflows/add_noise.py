@@ -30,7 +30,7 @@ class NoiseJob:
 def add_noise_to_file(job: NoiseJob) -> Record:
     with memory.reservation(job.max_memory) as claim:
         image = job.reading.image(
-            job.files.source,
+            job.files,
             lambda shape, dtype: claim(image_bytes(shape, dtype) + 2 * math.prod(shape) * dtype.itemsize),
         )
         noisy = noisy_pixels(image, job.files, job.noise, job.value_range, job.seed)

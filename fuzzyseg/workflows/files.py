@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,16 +29,22 @@ CONTENTS = {
     "labels": "labels",
     "binary": "binary",
     "memberships": "memberships",
+    "partial_volumes": "memberships",
     "render": "image",
     "overlay": "overlay",
     "field": "field",
     "corrected": "image",
     "noisy": "image",
+    "objects": "labels",
 }
+#: The outputs that can be text, with their suffixes, the default first.
+DOCUMENTS = {"objects": (".csv",), "polygons": (".geojson", ".json")}
 #: The field of a record that carries an output bound for stdout.
 STDOUT = "stdout"
 #: The field of a record that carries remarks for stderr.
 NOTES = "notes"
+#: The field of a record that carries its pictures for --report.
+PREVIEW = "preview"
 #: An output that is not wanted.
 DISCARD = Path(os.devnull)
 
@@ -61,6 +67,10 @@ class Files:
     outputs: dict[str, Path | None] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
     """How the user wrote the paths, by role, where that is not how they are held."""
+    joined: tuple[Path, ...] = ()
+    """Images whose channels are added to the source's."""
+    provenance: dict[str, Any] = field(default_factory=dict)
+    """The options that shape the outputs, which are signed with them."""
 
     def anchored(self) -> Files:
         """With absolute paths, for a process that runs in another folder."""
@@ -70,6 +80,8 @@ class Files:
             {role: path.absolute() for role, path in self.sides.items()},
             {role: path and path.absolute() for role, path in self.outputs.items()},
             {role: str(path) for role, path in (self.sides | self.outputs).items() if path} | self.spellings,
+            tuple(path.absolute() for path in self.joined),
+            self.provenance,
         )
 
     @property
@@ -94,19 +106,22 @@ class Files:
         """Write one output, and return what it adds to the record."""
         if path := self.outputs[role]:
             if path != DISCARD:
-                formats.write(path, data, like, CONTENTS[role])
+                formats.write(path, data, like, CONTENTS[role], provenance=self.provenance)
             return {}
         stream = io.BytesIO()
-        formats.write(stream, data, like, CONTENTS[role], suffix=default_suffix(role, self.source))
+        suffix = default_suffix(role, self.source)
+        formats.write(stream, data, like, CONTENTS[role], suffix=suffix, provenance=self.provenance)
         return {STDOUT: stream.getvalue()}
 
 
 def default_suffix(role: str, source: Path | bytes) -> str:
     """The format of an output whose name the user has not given, from the input's header."""
+    if role in DOCUMENTS:
+        return DOCUMENTS[role][0]
     if CONTENTS[role] == "image":
         return formats.default_copy_suffix(source)
     suffix = formats.default_label_suffix(source)
-    return ".tif" if suffix == ".png" and role in ("memberships", "field") else suffix
+    return ".tif" if suffix == ".png" and CONTENTS[role] in ("memberships", "field") else suffix
 
 
 @dataclass(frozen=True)
@@ -117,6 +132,7 @@ class Reading:
     channels: tuple[int, ...] = ()
     nodata: float | None = None
     keep_rgb: bool = False
+    spacing: Any = None
 
     def suiting(self, options: Options) -> Reading:
         """Under a colour model or colour centres, an RGB file that happens to be grey stays RGB."""
@@ -129,16 +145,20 @@ class Reading:
             return []
         return [f"--nodata {self.nodata:g} masks nothing: {dtype} samples cannot have that value"]
 
-    def image(self, source: Path | bytes, admit: Admit | None = None) -> Image:
-        return formats.read_image(source, admit=admit, **vars(self))
+    def image(self, files: Files | Path | bytes, admit: Admit | None = None) -> Image:
+        return formats.read_image(getattr(files, "source", files), admit=admit, **self._keywords(files))
 
-    def stored(self, path: Path) -> formats.StoredImage:
-        return formats.open_image(path, **vars(self))
+    def stored(self, files: Files | Path) -> formats.StoredImage:
+        return formats.open_image(getattr(files, "source", files), **self._keywords(files))
+
+    def _keywords(self, files: Any) -> dict[str, Any]:
+        keywords = vars(self) | {"joined": getattr(files, "joined", None) or None}
+        return {name: value for name, value in keywords.items() if value is not None}
 
     def companion(self, files: Files, role: str, like: Image) -> Image:
         """A side image, lined up with `like`."""
         with files.side(role) as path:
-            return formats.read_image(path, like=like, **vars(self))
+            return formats.read_image(path, like=like, **self._keywords(path))
 
 
 def grid(image: Image) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,20 +18,30 @@ _SIDE_PER_LINE_WIDTH, _WIDEST_LINE = 700, 6
 _STRETCH_SAMPLES = 1 << 18
 
 
-def binary_label(model: Model, sizes: np.ndarray, choice: int | str, labels_are_fixed: bool) -> int:
-    """The label that `choice` stands for, or 0 for none.
+Choice = tuple[int, ...] | str
+
+
+def chosen_labels(sizes: Mapping[int, int], choice: Choice, labels_are_fixed: bool) -> tuple[int, ...]:
+    """The labels that a choice of --binary stands for, given the size of each class.
 
     In an image of one class nothing is brightest or darkest, so an empty well gives an empty mask. Under
     a saved model the words mean the model's last and first class, whatever this image holds.
     """
     if not isinstance(choice, str):
         return choice
-    candidates = [label for label in range(1, len(model.order) + 1) if labels_are_fixed or sizes[label - 1]]
-    return candidates[-1 if choice == "brightest" else 0] if len(candidates) > 1 else 0
+    candidates = [label for label, size in sizes.items() if labels_are_fixed or size]
+    return (candidates[-1 if choice == "brightest" else 0],) if len(candidates) > 1 else ()
 
 
-def binary_mask(labels: np.ndarray, label: int) -> np.ndarray:
-    return (labels == label) * np.uint8(255 if label else 0)
+def binary_label(model: Model, sizes: np.ndarray, choice: Choice, labels_are_fixed: bool) -> tuple[int, ...]:
+    return chosen_labels(dict(enumerate(sizes[: len(model.order)], 1)), choice, labels_are_fixed)
+
+
+def binary_mask(labels: np.ndarray, chosen: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros(labels.shape, bool)
+    for label in chosen:
+        mask |= labels == label
+    return mask * np.uint8(255)
 
 
 def as_samples(picture: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +28,7 @@ PER_CLASS = {
     "class_jaccard": "jaccard",
     "matches": "match",
 }
-_JSON_ONLY = ("estimates", "frames", "params")
+_JSON_ONLY = ("estimates", "frames", "params", "version", "options")
 
 
 def to_json(record: Record) -> str:
@@ -41,6 +43,24 @@ def _plain(value: Any, field: str = "") -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_csv(rows: Sequence[Record]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns(rows), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: csv_cell(value) for name, value in to_row(row).items()} for row in rows)
+    return text.getvalue()
+
+
+def csv_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        value = value.replace("\r", "\\x0d")  # the csv module would leave it unquoted, ending the row
+        # A spreadsheet would run these as formulas.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if is_defined(value) else ""
 
 
 def to_row(record: Record) -> dict[str, Any]:
@@ -72,6 +92,11 @@ def _cells(record: Record) -> Iterator[tuple[str, tuple[int, ...], Any]]:
                     yield field, (label,), item
         elif field not in _JSON_ONLY:
             yield field, (), " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def short(value: float) -> str:
+    """Four figures, or all of a whole part that is easier to read than an exponent."""
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def is_defined(value: Any) -> bool:

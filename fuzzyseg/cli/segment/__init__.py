@@ -1,25 +1,30 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from fuzzyseg import __version__
 from fuzzyseg.cli import options, requirements, tables, values
-from fuzzyseg.cli.console import Console, printable
+from fuzzyseg.cli.console import Console
 from fuzzyseg.cli.options import Flags
+from fuzzyseg.cli.segment import summary
 from fuzzyseg.errors import UsageError
 from fuzzyseg.workflows import records
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
     from fuzzyseg.cli.running import Runner
+    from fuzzyseg.engine.model import Model
     from fuzzyseg.engine.options import Options
     from fuzzyseg.workflows.batch import Failure
     from fuzzyseg.workflows.segment import SegmentJob
 
+_FITTING = ("classes", "method", "window", "centers", "seed")
 _SIDE_OUTPUTS = ("memberships", "render", "overlay", "field", "corrected")
 _KEYS = {
     "": (
@@ -36,8 +41,6 @@ _KEYS = {
     "truth": requirements.TRUTH_KEYS,
     "reference": records.FIDELITY,
 }
-_CLASSES_SHOWN = 8
-_ROUNDING_ERROR = 1e-6
 
 
 @click.command("segment", short_help="Divide images into classes.")
@@ -50,6 +53,7 @@ _ROUNDING_ERROR = 1e-6
 @click.option("--window", type=values.integer_or("auto"), help="Odd side of the method's window, or auto.")
 @options.param("NAME=VALUE", "Set a parameter of the method. Repeatable.")
 @options.fitting
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Seed of a random --init.  [default: 0]")
 @options.mask
 @options.reading
 @options.per_slice
@@ -62,8 +66,8 @@ _ROUNDING_ERROR = 1e-6
 @options.path("--model", help="Apply a saved fit instead of fitting.")
 @click.option(
     "--binary",
-    type=values.integer_or("brightest", "darkest"),
-    help="Write one class as a 0/255 mask instead of the labels.",
+    type=values.BINARY,
+    help="Write these classes as a 0/255 mask instead of the labels.",
 )
 @options.path("--memberships", help="Write the memberships (float32).")
 @options.path("--render", help="Write each pixel painted with its class's centre.")
@@ -76,6 +80,7 @@ _ROUNDING_ERROR = 1e-6
 @options.require
 @options.style
 @options.skip_existing
+@options.overwrite
 @options.running
 def command(**flags: Any) -> int:
     """Write a label map for each INPUT: 1..N from dark to bright, and 0 where not segmented.
@@ -90,7 +95,8 @@ def command(**flags: Any) -> int:
     """
     from fuzzyseg.cli.planning import BESIDE, check_stdout, plan
     from fuzzyseg.workflows.files import NOTES, STDOUT
-    from fuzzyseg.workflows.segment import SegmentJob, is_oversize_array, segment_file
+    from fuzzyseg.workflows.resume import segment_unless_kept
+    from fuzzyseg.workflows.segment import SegmentJob, is_oversize_array
 
     style, console = options.style_from(flags), Console(flags["quiet"])
     model, saved_model = (Path(flags[name]) if flags[name] else None for name in ("model", "save_model"))
@@ -116,24 +122,26 @@ def command(**flags: Any) -> int:
         also_written=[saved_model],
         needs_tiff=lambda files: is_oversize_array(SegmentJob(files, **shared)),
     )
-    shows_lines = not check_stdout(planned, style) and style == "text" and not flags["quiet"]
+    shows_lines = not check_stdout(planned, style) and style == "text"
     jobs = [SegmentJob(files, **shared) for files in planned]
     if saved_model and jobs:
         jobs = _pool(jobs, saved_model, flags, console, runner)
+    jobs = [_traced(job, bool(model or saved_model)) for job in jobs]
     if flags["skip_existing"]:
-        # A gate must not pass because its input was skipped, so with gates such inputs are segmented again.
-        gated = bool(flags["requirements"])
-        jobs = [replace(job, writes=not job.files.outputs_exist(), measures=gated) for job in jobs]
+        jobs = [replace(job, writes=not job.files.outputs_exist()) for job in jobs]
+    gated = frozenset(requirement.key for requirement in flags["requirements"])
 
     with tables.record_writer(console, style) as report:
-        for job, record in console.run(segment_file, jobs, runner):
-            notes = [*record.pop(NOTES, ()), *_notes(record, job)]
+        for job, record in console.run(functools.partial(segment_unless_kept, gated), jobs, runner):
+            notes = [*record.pop(NOTES, ()), *summary.notes(record, job)]
             if STDOUT in record:
                 console.write(record.pop(STDOUT))
             if flags["skip_existing"]:
                 record["skipped"] = not job.writes
+            if "method" in record and job.writes:
+                record |= {"version": __version__, "options": job.files.provenance}
             if shows_lines:
-                console.write(printable(_result_line(record)) + "\n")
+                console.summarise(summary.result_line(record))
             elif style != "text":
                 report(record)
             for note in notes:
@@ -143,13 +151,13 @@ def command(**flags: Any) -> int:
 
 
 def _settings(flags: Flags) -> Options:
-    from fuzzyseg.engine.options import Options
+    from fuzzyseg import api
     from fuzzyseg.workflows.segment import read_model
 
     if flags["model"] and flags["save_model"]:
         raise UsageError("--model applies a fit and --save-model makes one; give one of them")
-    return Options(
-        **{name: flags[name] for name in ("classes", "method", "window", "centers")},
+    return api.make_options(
+        **{name: flags[name] for name in _FITTING},
         **options.fitting_from(flags),
         params=values.unique(flags["params"]),
         model=read_model(Path(flags["model"])) if flags["model"] else None,
@@ -174,14 +182,29 @@ def _check(flags: Flags, settings: Options) -> None:
     if (flags["field"] or flags["corrected"]) and not settings.fits_field:
         raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
     most = settings.class_count or 255
-    named = {
-        f"--require {r.key}": r.label
-        for r in flags["requirements"]
-        if r.family not in requirements.TRUTH_KEYS
-    }
-    for option, label in (named | {"--binary": flags["binary"]}).items():
+    named = [(f"--require {r.key}", r.label) for r in flags["requirements"] if r.family not in requirements.TRUTH_KEYS]
+    for option, label in named + [("--binary", label) for label in flags["binary"] or ()]:
         if isinstance(label, int) and not 1 <= label <= most:
             raise UsageError(f"{option}: there is no class {label}; labels run from 1 to {most}")
+
+
+def _traced(job: SegmentJob, has_model_file: bool) -> SegmentJob:
+    """Complete the job's provenance. A model's file stands for its fit, whether this run made it or not."""
+    given, model = job.files.provenance, job.options.model
+    provenance = given | {"method": (getattr(job.options, "chosen_method", None) or job.options.method).name}
+    if model and has_model_file:
+        fitting = {*options.FITTING, *_FITTING, "params", "scribbles"} - {"device"}
+        provenance = {name: value for name, value in given.items() if name not in fitting}
+        provenance |= _described(model)
+    return replace(job, files=replace(job.files, provenance=dict(sorted(provenance.items()))))
+
+
+@functools.lru_cache(1)
+def _described(model: Model) -> Record:
+    stored = json.loads(model.to_json())
+    return {name: stored[name] for name in ("classes", "method")} | {
+        "model": {name: stored[name] for name in ("checksum", "settings") if name in stored}
+    }
 
 
 def _metrics(flags: Flags, style: str) -> frozenset[str]:
@@ -196,7 +219,7 @@ def _pool(
     jobs: list[SegmentJob], path: Path, flags: Flags, console: Console, runner: Runner
 ) -> list[SegmentJob]:
     """Save one fit to all the inputs, and return the jobs that apply it."""
-    from fuzzyseg.engine.options import Options
+    from fuzzyseg import api
     from fuzzyseg.workflows.files import Files
     from fuzzyseg.workflows.segment import PoolJob, read_model, save_pooled_model
 
@@ -207,14 +230,14 @@ def _pool(
         console.note(f"applying {path}, which exists; delete it and the outputs to fit anew")
     else:
         for _, result in console.run(
-            save_pooled_model, [PoolJob(Files(str(path), path), tuple(jobs))], runner
+            save_pooled_model, [PoolJob(Files(str(path), path, outputs={"model": path}), tuple(jobs))], runner
         ):
             model, failures = result
     for name, failure in failures.items():
         console.fail(name, failure)
     if model is None:
         return []
-    applying = Options(
+    applying = api.make_options(
         model=model,
         classes=flags["classes"] if flags["classes"] != "auto" else None,
         method=flags["method"],
@@ -227,55 +250,3 @@ def _pool(
     ]
 
 
-def _result_line(record: Record) -> str:
-    names = f"{record['input']} -> {record['output']}"
-    if record.get("skipped"):
-        return f"{names}: exists, skipped"
-    largest = max(abs(part) for center in record["centers"].values() for part in _parts(center))
-    classes = [
-        f"{_center(record['centers'][label], largest)} ({fraction:.1%})"
-        if record["sizes"][label]
-        else "empty"
-        for label, fraction in record["fractions"].items()
-    ]
-    shown = ", ".join(classes[:_CLASSES_SHOWN] + ["..."] * (len(classes) > _CLASSES_SHOWN))
-    method = record["method"] + (f" window {record['window']}" if record["window"] else "")
-    frames = f", {len(record['frames'])} frames" if "frames" in record else ""
-    frames += ", in chunks" * record["chunked"]
-    keys = [key for key in ("sa", "dice", *records.VALIDITY, *records.FIDELITY) if key in record]
-    scores = [
-        f"{tables.heading(key, record.get('log_base', ''))} {tables.number(key, record[key])}" for key in keys
-    ]
-    return "; ".join([f"{names}: {method}{frames}, centres {shown}", *[", ".join(scores)] * bool(scores)])
-
-
-def _parts(center: float | list[float]) -> list[float]:
-    return center if isinstance(center, list) else [center]
-
-
-def _center(center: float | list[float], largest: float) -> str:
-    parts = [0 if abs(part) < largest * _ROUNDING_ERROR else part for part in _parts(center)]
-    return ":".join(f"{part:.0f}" if 1000 <= abs(part) < 1e9 else f"{part:.4g}" for part in parts)
-
-
-def _notes(record: Record, job: SegmentJob) -> Iterator[str]:
-    if "method" not in record:
-        return
-    if scores := record.get("estimates", {}).get("class_scores"):
-        listed = ", ".join(f"{count}: {tables.number('', score)}" for count, score in scores.items())
-        yield f"-c auto chose {record['classes']}; the candidates scored {listed}"
-    empty = record["empty_classes"]
-    if len(empty) == record["classes"]:
-        yield "no pixel was segmented: all are masked, transparent or nodata"
-    elif empty:
-        which = f"class {empty[0]} is" if len(empty) == 1 else f"classes {', '.join(map(str, empty))} are"
-        if job.options.model:
-            yield f"{which} empty: the model gives {'it' if len(empty) == 1 else 'them'} no pixel of this image"
-        elif job.options.centers:
-            yield f"{which} empty after the start from --centers; if that is wrong, move them or use -c"
-        else:
-            yield f"{which} empty: the image shows {record['classes'] - len(empty)} of the {record['classes']}"
-    if isinstance(job.binary, int) and job.binary > record["classes"]:
-        yield f"the mask is empty: there is no class {job.binary} for --binary, only {record['classes']}"
-    if not record["converged"]:
-        yield f"stopped at --max-iter ({record['iterations']}) before converging; raise it, or loosen --tol"

@@ -1,0 +1,65 @@
+"""--skip-existing: pass over an input whose outputs exist, and hold its gates against the file that stays."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from fuzzyseg.errors import InputError
+from fuzzyseg.workflows import pictures, records
+from fuzzyseg.workflows.files import DISCARD, NOTES, Files
+from fuzzyseg.workflows.records import Record
+from fuzzyseg.workflows.segment import segment_file
+
+if TYPE_CHECKING:
+    from fuzzyseg.workflows.segment import SegmentJob
+
+
+def segment_unless_kept(gated: Collection[str], job: SegmentJob) -> Record:
+    """`gated` are the columns that the record of a kept output must have.
+
+    Sizes and scores against a truth are taken from the file. What only a fit can tell is taken from a new
+    fit, provided that it makes the same classes.
+    """
+    path = job.files.outputs[job.main_output]
+    if job.writes or (gated and path == DISCARD):
+        return segment_file(job)
+    record = {"input": job.files.name, "output": job.files.output_name(job.main_output)}
+    if not gated:
+        return record
+    found = _evaluated(job)
+    sizes = {label: size for label, size in found["sizes"].items() if label and size}
+    record |= {key: found[key] for key in (*records.AGREEMENT, "class_dice", "class_jaccard") if key in found}
+    if job.binary is None:
+        total = sum(sizes.values())
+        record |= {"sizes": sizes, "fractions": {label: size / total for label, size in sizes.items()}}
+    if set(gated) <= records.to_row(record).keys():
+        return record
+    again = segment_file(job)
+    if _has_sizes(again, sizes, job):
+        return again | record | {key: again[key] for key in ("sizes", "fractions")}
+    note = "is not what these options make, so only what it holds can meet a gate; delete it to make it anew"
+    return record | {NOTES: [f"{record['output']} {note}"]}
+
+
+def _evaluated(job: SegmentJob) -> Record:
+    from fuzzyseg.workflows.evaluate import EvaluateJob, evaluate_file
+
+    name, path = job.files.output_name(job.main_output), job.files.outputs[job.main_output]
+    assert path is not None
+    sides = {role: side for role, side in job.files.sides.items() if role in ("truth", "mask")}
+    files = Files(name, path, sides if "truth" in sides else {}, spellings=job.files.spellings)
+    try:
+        return evaluate_file(EvaluateJob(files, (), job.log_base, None, job.max_memory))
+    except InputError as error:
+        raise InputError(f"its output {name} is kept, and cannot be judged: {error}") from error
+
+
+def _has_sizes(record: Record, sizes: dict[int, int], job: SegmentJob) -> bool:
+    if job.binary is None:
+        return sizes == {label: size for label, size in record["sizes"].items() if size}
+    marked = 0
+    for frame in record.get("frames", [record]):
+        chosen = pictures.chosen_labels(frame["sizes"], job.binary, job.options.model is not None)
+        marked += sum(frame["sizes"].get(label, 0) for label in chosen)
+    return marked == sum(sizes.values())
