@@ -76,11 +76,36 @@ def test_skipping_keeps_outputs_but_does_not_open_gates(fuzzyseg):
         ("a.png", "true", ""),
         ("b.png", "false", "240"),
     ]
-    fuzzyseg(f"{SEGMENT} a.png --skip-existing --require fraction_1>0.5", code=3)
-    fuzzyseg(f"{SEGMENT} a.png --skip-existing --require fraction_1<0.5")
+    assert "cannot be judged" in fuzzyseg(f"{SEGMENT} a.png --skip-existing --require size_1>0", code=1).err
+    fuzzyseg(f"{SEGMENT} a.png --skip-existing --overlay o.png", code=2)
     assert Path("a.labels.png").read_bytes() == b"kept"
-    fuzzyseg(f"{SEGMENT} a.png --skip-existing --overlay o.png")
+    fuzzyseg(f"{SEGMENT} a.png --skip-existing --overlay o.png --overwrite")
     np.testing.assert_array_equal(load("a.labels.png"), bands()[1])
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "gate", "code"),
+    [
+        ("-c 2", "-c 3", "sa>=0.9", 3),
+        ("-c 3", "-c 2", "sa>=0.9", 0),
+        ("-c 2", "-c 3", "fraction_3>0.3", 3),
+        ("-c 2", "-c 3", "size_3==0", 0),
+        ("-c 3", "-c 3", "fraction_1>0.5", 3),
+        ("-c 3", "-c 3", "center_3>190", 0),
+        ("-c 2", "-c 3", "center_3>190", 3),
+        ("-c 2", "-c 3", "converged==true", 3),
+        ("-c 3 --binary 2,3", "-c 3 --binary 2,3", "fraction_3<0.4", 0),
+        ("-c 3 --binary 2,3", "-c 3 --binary brightest", "fraction_3<0.4", 3),
+    ],
+)
+def test_a_gate_judges_the_file_that_stays(fuzzyseg, before, now, gate, code):
+    save("a.png"), save("truth.png", bands()[1])
+    fuzzyseg(f"segment --method fcm a.png {before}")
+    kept = Path("a.labels.png").read_bytes()
+    fuzzyseg(
+        f"segment --method fcm a.png {now} --skip-existing --truth truth.png --require {gate}", code=code
+    )
+    assert Path("a.labels.png").read_bytes() == kept
 
 
 @pytest.mark.parametrize("command", [SEGMENT, "add-noise --gaussian 5", "evaluate", "sweep-window -c 3"])

@@ -39,7 +39,9 @@ def check(written: Sequence[Written], read: Iterable[Path], overwrite: bool) -> 
     if existing:
         _check_read(existing, read)
     foreign = [
-        output.path for path, output in existing.items() if not (overwrite or output.is_kept or _is_ours(path))
+        output.path
+        for path, output in existing.items()
+        if not (overwrite or output.is_kept or _is_ours(path))
     ]
     if foreign:
         others = f" (and {len(foreign) - 1} more)" * (len(foreign) > 1)

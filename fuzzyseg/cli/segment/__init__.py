@@ -182,7 +182,11 @@ def _check(flags: Flags, settings: Options) -> None:
     if (flags["field"] or flags["corrected"]) and not settings.fits_field:
         raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
     most = settings.class_count or 255
-    named = [(f"--require {r.key}", r.label) for r in flags["requirements"] if r.family not in requirements.TRUTH_KEYS]
+    named = [
+        (f"--require {r.key}", r.label)
+        for r in flags["requirements"]
+        if r.family not in requirements.TRUTH_KEYS
+    ]
     for option, label in named + [("--binary", label) for label in flags["binary"] or ()]:
         if isinstance(label, int) and not 1 <= label <= most:
             raise UsageError(f"{option}: there is no class {label}; labels run from 1 to {most}")
@@ -248,5 +252,3 @@ def _pool(
         for job in jobs
         if job.files.name not in failures
     ]
-
-

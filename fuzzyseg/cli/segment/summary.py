@@ -40,7 +40,8 @@ def _classes(record: Record) -> str:
         centers = {label: [sum(center) / channels] for label, center in centers.items()}
     least = _ROUNDING_ERROR * max(abs(part) for center in centers.values() for part in center)
     classes = [
-        ":".join(records.short(0 if abs(part) < least else part) for part in centers[label]) + f" ({fraction:.1%})"
+        ":".join(records.short(0 if abs(part) < least else part) for part in centers[label])
+        + f" ({fraction:.1%})"
         if record["sizes"][label]
         else "empty"
         for label, fraction in record["fractions"].items()
