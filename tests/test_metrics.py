@@ -48,6 +48,60 @@ def test_label_values_and_types_do_not_matter(recode):
     assert metrics.agreement(recode(labels), recode(truth)).sa == pytest.approx(np.mean(labels == truth))
 
 
+def scores_of(labels, truth, is_mask=None):
+    return metrics.Agreement.from_overlap(metrics.overlap(np.array(labels), np.array(truth)), is_mask)
+
+
+@pytest.mark.parametrize("mark", [1, 255, True])
+@pytest.mark.parametrize(
+    ("labels", "truth", "dice", "jaccard"),
+    [
+        ([0, 0, 0, 0, 1, 1], [0, 0, 0, 0, 0, 1], 2 / 3, 1 / 2),
+        ([1, 1, 1, 1, 0, 0], [0, 0, 0, 0, 9, 9], 0, 0),
+        ([1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 1, 1], 0, 0),
+        ([0, 0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 0], 0, 0),
+        ([1, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 0], 0, 0),
+        ([0, 0, 0, 0, 0, 0], [1, 1, 1, 1, 1, 1], 0, 0),
+        ([0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0], 1, 1),
+        ([0, 0, 0, 0, 1, 1], [1, 1, 1, 1, 2, 2], 1, 1),
+        ([1, 1, 1, 1, 0, 0], [1, 1, 1, 1, 2, 2], 0, 0),
+        ([0, 0, 1, 1, 1, 0], [0, 0, 1, 2, 3, 4], 6 / 7, 3 / 4),
+    ],
+)
+def test_a_mask_is_scored_by_its_foreground(mark, labels, truth, dice, jaccard):
+    scores = scores_of([mark if label else type(mark)(0) for label in labels], truth)
+    assert (scores.dice, scores.jaccard) == pytest.approx((dice, jaccard))
+
+
+def test_accuracy_is_matched_only_where_the_object_may_be_either_side():
+    truth = np.array([0, 0, 0, 0, 1, 1])
+    assert scores_of(255 * (1 - truth), truth).sa == 0
+    assert scores_of(np.ones(6), np.zeros(6)).sa == 0
+    assert scores_of(1 - truth, truth).sa == 1  # two clusters, numbered in any order
+    ink = scores_of(255 * truth, 1 - truth)
+    assert (ink.sa, ink.f_measure, ink.class_dice) == (1, 100, {0: 0, 1: 0})
+
+
+def test_labels_that_miss_a_class_are_not_a_mask():
+    truth = [0, 0, 1, 1, 1, 2]
+    assert scores_of([0, 0, 1, 1, 1, 1], truth).dice == pytest.approx((1 + 6 / 7 + 0) / 3)
+    assert scores_of([1] * 6, [0] * 6, is_mask=False).dice == 1
+    one_class = scores_of([0, 0, 255, 255, 255, 0], truth)
+    assert (one_class.dice, one_class.class_dice[1]) == pytest.approx((6 / 7, 1))
+
+
+@pytest.mark.parametrize("objects", [9, 3000])
+def test_numbered_objects_are_one_class(objects):
+    numbers = np.arange(2 * objects) // 2 + 1
+    numbers[::2] = 0
+    found = numbers > 0
+    for labels, truth in [(found, numbers), (255 * found, numbers), (2 - found, numbers), (numbers, found)]:
+        scores = metrics.agreement(labels, truth)
+        assert (scores.sa, scores.dice) == (1, 1)
+    found[1] = False
+    assert metrics.agreement(found, numbers).jaccard == pytest.approx(1 - 1 / objects)
+
+
 def test_overlaps_add_over_chunks():
     labels, truth = np.random.default_rng(0).integers(0, 5, (2, 40, 30))
     halves = metrics.overlap(labels[:7], truth[:7]) + metrics.overlap(labels[7:], truth[7:])
@@ -68,7 +122,7 @@ def test_mask_and_ignore_exclude_pixels():
     [
         (np.zeros(3), r"\(3,\).*\(2000,\)"),
         (np.full(2000, 0.5), "whole"),
-        (np.arange(2000), "different values"),
+        (np.arange(1, 2001), "different values"),
     ],
 )
 def test_what_is_not_a_label_map_is_refused(labels, cause):

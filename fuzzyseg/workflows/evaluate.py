@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,9 +37,14 @@ class EvaluateJob:
     value_range: Range | None
     max_memory: int
     cluster: Cluster | None = None
+    is_mask: bool | None = None
+    """Whether the labels mark an object by being nonzero. By default the file says."""
 
 
 def evaluate_file(job: EvaluateJob) -> Record:
+    source = job.files.source
+    if job.is_mask is None and isinstance(source, Path) and formats.signed_content(source) == "labels":
+        job = replace(job, is_mask=False)  # even if only one class occurs
     return {"input": job.files.name} | routing.whole_or_in_chunks(job, _evaluate_whole, _ChunkedEvaluation)
 
 
@@ -58,7 +64,7 @@ def _evaluate_whole(job: EvaluateJob) -> Record:
             render, reference = (Reading().companion(files, role, image) for role in ("render", "reference"))
             scored = common(mask, render.valid, reference.valid)
             others |= scores.fidelity(render.pixels, reference, scored, job.value_range)
-        return _record(files, image, pairs, others)
+        return _record(job, image, pairs, others)
 
 
 def _pairs(
@@ -71,11 +77,11 @@ def _pairs(
     return metrics.overlap(labels, truth, mask=mask), mask
 
 
-def _record(files: Files, image: Image | StoredImage, pairs: metrics.Overlap, others: Record) -> Record:
+def _record(job: EvaluateJob, image: Image | StoredImage, pairs: metrics.Overlap, others: Record) -> Record:
     sizes: Counter[int] = Counter()
     for (label, _), count in sorted(pairs.items()):
         sizes[label] += count
-    agreement = scores.agreement(pairs) if "truth" in files.sides else {}
+    agreement = scores.agreement(pairs, job.is_mask) if "truth" in job.files.sides else {}
     return agreement | others | {"labels": list(sizes)} | scores.amounts(dict(sizes), image)
 
 
@@ -94,7 +100,7 @@ class _ChunkedEvaluation:
         scene = self.scene
         places = list(itertools.product(scene.frames(), boxes(scene.shape, self.cut.chunk)))
         task = functools.partial(_chunk_pairs, scene, self.job.ignore)
-        return _record(scene.files, scene.image, self.tasks.total(task, places, self.cut.task_bytes), {})
+        return _record(self.job, scene.image, self.tasks.total(task, places, self.cut.task_bytes), {})
 
 
 def _chunk_pairs(

@@ -33,7 +33,7 @@ def volumes(sizes: dict[int, float], image: Image | StoredImage) -> dict[int, fl
     return {label: size * voxel for label, size in sizes.items()}
 
 
-def agreement(pairs: metrics.Overlap, is_mask: bool = False) -> Record:
+def agreement(pairs: metrics.Overlap, is_mask: bool | None = False) -> Record:
     scores = metrics.Agreement.from_overlap(pairs, is_mask)
     return vars(scores) | {"truth_labels": list(scores.matches)}
 
