@@ -5,18 +5,20 @@ from __future__ import annotations
 import gzip
 import io
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti1 import Nifti1Extension, Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import units
-from fuzzyseg.formats.image import Geometry
+from fuzzyseg.formats.image import Geometry, Spacing
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import (
     Coding,
@@ -41,10 +43,8 @@ _LONGEST_NIFTI1_SIDE = 32767
 
 
 def open_raster(source: Source) -> Raster:
-    with open_binary(source) as file:
-        is_gzipped = file.read(2) == b"\x1f\x8b"
-        file.seek(0)
-        header = _parse((gzip.GzipFile(fileobj=file) if is_gzipped else file).read(Nifti2Header.sizeof_hdr))
+    with _opened(source) as file:
+        header, is_gzipped = _read_header(file), isinstance(file, gzip.GzipFile)
     shape, dtype = header.get_data_shape(), header.get_data_dtype()
     if len(shape) < 2 or math.prod(shape[5:]) > 1:
         raise InputError(f"an array of shape {shape} is not an image; it must have 2 to 5 axes")
@@ -58,7 +58,6 @@ def open_raster(source: Source) -> Raster:
     if not is_gzipped:
         require_size(source, array.end)
     slope, intercept = header.get_slope_inter()
-    x, y, z = (abs(step) or 1 for step in header["pixdim"][1:4])
     return Raster(
         "nifti",
         _Gzipped(array) if is_gzipped else array,
@@ -71,7 +70,7 @@ def open_raster(source: Source) -> Raster:
             alpha=3 if is_rgb and shape[0] == 4 else None,
             rescale=None if slope is None or (slope, intercept) == (1, 0) else (slope, intercept),
         ),
-        spacing=checked_spacing(*(float(str(step)) for step in (z, y, x))),  # 0.8, not 0.800000012
+        spacing=_spacing(header),
         unit=_UNITS.get(int(header["xyzt_units"]) % 8, "mm"),
         geometry=Geometry(
             axes=order,
@@ -81,18 +80,53 @@ def open_raster(source: Source) -> Raster:
     )
 
 
-def _parse(start: bytes) -> Any:
-    is_second = start[4:7] == b"n+2"
-    if not is_second and start[344:347] != b"n+1":
-        if start[:4] not in (b"\x5c\x01\0\0", b"\0\0\x01\x5c"):
-            raise InputError("a gzip file that is not NIfTI is not supported; unpack it first")
-        if len(start) < Nifti1Header.sizeof_hdr:
-            raise truncated("the NIfTI header is incomplete")
+def read_signature(path: Path) -> str | None:
+    """Other programs pass extensions on to the files that they derive, but write their own description."""
+    with _opened(path) as file:
+        header = _read_header(file)
+        if not header["descrip"].item().startswith(b"fuzzyseg "):
+            return None
+        file.seek(0)
+        comments = header.from_fileobj(file, check=False).extensions
+    return comments[0].get_content().decode() if comments else None
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    """nibabel would go by the suffix, which may be wrong or missing."""
+    with open_binary(source) as file:
+        is_gzipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        yield gzip.GzipFile(fileobj=file) if is_gzipped else file
+
+
+def _read_header(file: BinaryIO) -> Any:
+    """Without its extensions: they are often malformed, and say nothing about the voxels."""
+    start = file.read(Nifti2Header.sizeof_hdr)
+    version = next((v for v in (Nifti2Header, Nifti1Header) if v.may_contain_header(start)), None)
+    if version is None and len(start) < Nifti1Header.sizeof_hdr and not isinstance(file, gzip.GzipFile):
+        raise truncated("the NIfTI header is incomplete")
+    if version is None and isinstance(file, gzip.GzipFile):
+        raise InputError("a gzip file that is not NIfTI is not supported; unpack it first")
+    header = version and version(start[: version.sizeof_hdr], check=False)
+    if header is None or header["magic"] != header.single_magic:
         raise InputError("a separate .hdr and .img pair is not supported; convert it to .nii")
-    version = Nifti2Header if is_second else Nifti1Header
-    header = version(start[: version.sizeof_hdr], check=False)
-    header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # the standard reads 0 as 1
+    # The reference library reads these so, where nibabel raises.
+    header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
+    header["scl_inter"] = np.nan_to_num(header["scl_inter"], posinf=0, neginf=0)
     return header
+
+
+def _spacing(header: Any) -> Spacing | None:
+    x, y, z = (float(str(abs(step) or 1)) for step in header["pixdim"][1:4])  # 0.8, not 0.800000012
+    steps = header.get_sform()[:3, :3]
+    if header["sform_code"] and np.allclose(np.linalg.norm(steps, axis=0), (x, y, z), rtol=1e-3):
+        z *= round(abs(np.linalg.det(_directions(steps))), 5)  # a slanted step is longer than the gap
+    return checked_spacing(z, y, x)
+
+
+def _directions(steps: np.ndarray) -> np.ndarray:
+    return steps / np.linalg.norm(steps, axis=0)
 
 
 @dataclass(frozen=True)
@@ -152,14 +186,17 @@ def _header(output: Output) -> bytes:
     header: Any = Nifti2Header() if is_second else Nifti1Header()
     header.set_data_dtype("RGB" if _is_rgb(output) else output.dtype)
     header.set_data_shape(shape)
-    header.set_data_offset(header.single_vox_offset)
+    header["descrip"] = f"fuzzyseg {output.content}"
+    header.extensions.append(Nifti1Extension("comment", output.signature.encode()))
     header.set_slope_inter(1, 0)
     if fields:
         for name in _GEOMETRY_FIELDS:
             header[name] = fields[name]
     else:
         _place(header, output)
-    return header.binaryblock + bytes(4)  # no extensions
+    encoded = io.BytesIO()
+    header.write_to(encoded)
+    return encoded.getvalue()
 
 
 def _place(header: Any, output: Output) -> None:
@@ -170,9 +207,10 @@ def _place(header: Any, output: Output) -> None:
     if affine is None:
         steps = [units.converted(step, like.unit, unit) for step in like.spacing or (1, 1, 1)]
         affine, code = np.diag([*steps[::-1], 1]), "aligned"
-    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    is_sheared = not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)  # a tilted CT gantry
-    header.set_qform(affine, "unknown" if is_sheared else code)
+    # The qform cannot hold the shear of a tilted gantry. With upright slices its voxels keep their volume.
+    upright, normal = affine.copy(), _directions(np.cross(affine[:3, 0], affine[:3, 1]))
+    upright[:3, 2] = normal * (normal @ affine[:3, 2])
+    header.set_qform(upright, code)
     header.set_sform(affine, code)
     interval = like.geometry.frame_interval
     header.set_xyzt_units({"m": "meter", "um": "micron"}.get(unit, "mm"), "sec" if interval else None)
