@@ -73,6 +73,15 @@ def check(name, case, params):
     np.testing.assert_allclose(result.memberships, memberships, rtol=0, atol=5e-3)
     assert not result.labels[~valid].any()
 
+    objective = result.make_solver().objective(result.model.fit)
+    if name == "sfcm":
+        assert objective is None
+    else:
+        # These references work on 0..1 and in CIELAB's 0..100, and ours is in the image's own units.
+        unit = 255 if name == "fcm-gf" else 2.55 if name == "sffcm" and channels == 3 else 1
+        expected = np.array(reference.OBJECTIVES[:ITERATIONS]) * unit**2
+        np.testing.assert_allclose(objective, expected, rtol=1e-3, atol=1e-3)
+
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("name", PUBLISHED)

@@ -7,7 +7,8 @@ Nothing here imports fuzzyseg. Every entry of REFERENCES is
 x is (channel, *spatial) on 0..255 with two or three spatial axes, valid is (*spatial) bool, and centers is
 (c, channel) in x's units. Exactly `iterations` iterations run, each a membership update and then a centre
 update. The last centres come back unsorted, with u (c, *spatial) from one more membership update and any
-output filter, zero where masked. A method that has no window ignores `window`.
+output filter, zero where masked. A method that has no window ignores `window`. OBJECTIVES then holds J after each
+membership update.
 
 The two watershed methods also take `regions`. RELIEFS holds `relief(x, valid, **params)` for each: the image
 whose watershed gives those regions.
@@ -25,8 +26,9 @@ from tests.reference import (
     watershed,
 )
 from tests.reference.colony import ant_colony
+from tests.reference.notation import OBJECTIVES
 
-__all__ = ["REFERENCES", "RELIEFS", "ant_colony"]
+__all__ = ["OBJECTIVES", "REFERENCES", "RELIEFS", "ant_colony"]
 
 REFERENCES = {
     "fcm": classical.fcm,

@@ -11,6 +11,7 @@ from tests.reference.notation import (
     kernel,
     memberships,
     on_images,
+    shares,
     weighted_means,
 )
 
@@ -52,7 +53,7 @@ def wrap(x, grid, v, m, iterations, epsilon, update_u, update_v):
     image = x / 255
     h = bandwidth(image)
     z, v = image, v / 255
-    filtered = kernel_memberships(z, v, m, h)
+    filtered = shares(1 - kernel(z, v, h), m)
     for _ in range(iterations):
         u = update_u(z, filtered, v, h)
         filtered = filter_memberships(image, u, grid, epsilon)

@@ -58,6 +58,7 @@ def kgfcm_s1(x, grid, v, m, iterations, alpha=4.0, beta=0.9):
 
     def update_u(v):
         a = beta * (1 - kernel(x, v, h)).min(axis=0)
-        return memberships(paired_dissimilarity(x, y, v, h, alpha) - a, m)
+        d = paired_dissimilarity(x, y, v, h, alpha)
+        return memberships(d - a, m, lambda u: u**m * d + a * u * (1 - u ** (m - 1)))
 
     return alternate(update_u, lambda u, v: paired_centres(x, y, u, v, m, h, alpha), v, iterations)

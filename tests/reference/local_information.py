@@ -11,6 +11,7 @@ from tests.reference.notation import (
     mean_over,
     memberships,
     on_images,
+    shares,
     squared_norm,
     weighted_means,
 )
@@ -57,7 +58,7 @@ def iterate(x, grid, v, m, iterations, w, update_v, h=None):
     def delta(v):
         return distances(x, v) if h is None else 1 - kernel(x, v, h)
 
-    u = memberships(delta(v), m)
+    u = shares(delta(v), m)
     for _ in range(iterations):
         u = local_memberships(delta(v), u, grid, w, m)
         pull = np.ones_like(u) if h is None else kernel(x, v, h)

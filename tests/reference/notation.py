@@ -12,6 +12,9 @@ from scipy import ndimage
 
 FLOOR = 1e-12
 
+OBJECTIVES = []
+"""The objective after each membership update of the last reference that ran."""
+
 
 class Grid:
     """Where the valid pixels lie, and the window (a square or cube of odd side) around each."""
@@ -93,6 +96,7 @@ def on_images(method):
 
     @wraps(method)
     def reference(x, valid, centers, *, m, window, iterations, **params):
+        OBJECTIVES.clear()
         grid = Grid(valid, window)
         v, u = method(grid.from_image(x), grid, np.array(centers, dtype=np.float64), m, iterations, **params)
         return v, grid.to_image(u)
@@ -139,11 +143,18 @@ def bandwidth(x):
     return max(h, 0.1 * e.mean(), FLOOR)
 
 
-def memberships(dissimilarity, m):
+def shares(dissimilarity, m):
     """u_ki proportional to D_ki^(-1/(m-1))."""
     floored = np.maximum(dissimilarity, FLOOR)
     powers = (floored / floored.min(axis=0)) ** (-1 / (m - 1))
     return powers / powers.sum(axis=0)
+
+
+def memberships(dissimilarity, m, objective=None):
+    """An iteration's membership update. `objective(u)` gives the terms of J, by default u_ki^m D_ki."""
+    u = shares(dissimilarity, m)
+    OBJECTIVES.append(np.sum(objective(u) if objective else u**m * dissimilarity))
+    return u
 
 
 def weighted_means(v, *terms):
@@ -170,7 +181,7 @@ def alternate(update_u, update_v, v, iterations):
 def cluster(y, v, m, iterations, weights=1.0):
     """Plain fuzzy c-means on the samples y."""
     return alternate(
-        lambda v: memberships(distances(y, v), m),
+        lambda v: memberships(distances(y, v), m, lambda u: weights * u**m * distances(y, v)),
         lambda u, v: weighted_means(v, (weights * u**m, y)),
         v,
         iterations,

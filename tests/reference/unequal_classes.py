@@ -11,6 +11,7 @@ from tests.reference.notation import (
     median_memberships,
     memberships,
     on_images,
+    shares,
     squared_norm,
     weighted_means,
 )
@@ -57,10 +58,10 @@ def icdfcm(x, grid, v, m, iterations, b=0.6):
         return cluster_patches(x, grid, v, m, iterations, lambda delta: memberships(delta, m))
 
     def memberships_from(delta):
-        plain = memberships(delta, m)
+        plain = shares(delta, m)
         chi = (np.exp(1 - plain**b) - 1).sum(axis=1, keepdims=True)
         f = np.maximum(m * chi - b * plain**b * np.exp(1 - plain**b), FLOOR)
-        return memberships(f * delta, m)
+        return memberships(f * delta, m, lambda u: chi * u**m * delta)
 
     v, u = cluster_patches(x, grid, v, m, iterations, memberships_from)
     return v, median_memberships(u, grid)
@@ -69,13 +70,18 @@ def icdfcm(x, grid, v, m, iterations, b=0.6):
 def by_label_counts(x, v, m, iterations):
     """Noordam, van den Broek and Buydens 2002."""
 
-    def update_v(u, v):
+    def weights(u):
         labels = u.argmax(axis=0)
         share = np.bincount(labels, minlength=len(v)) / labels.size
         rho = divide(1 - share[labels], (1 - share).max())
-        return weighted_means(v, ((rho * u) ** m, x))
+        return (rho * u) ** m
 
-    return alternate(lambda v: memberships(distances(x, v), m), update_v, v, iterations)
+    return alternate(
+        lambda v: memberships(distances(x, v), m, lambda u: weights(u) * distances(x, v)),
+        lambda u, v: weighted_means(v, (weights(u), x)),
+        v,
+        iterations,
+    )
 
 
 def by_membership_sums(x, v, m, iterations):
@@ -83,7 +89,7 @@ def by_membership_sums(x, v, m, iterations):
 
     def update_u(v):
         d = distances(x, v)
-        size = memberships(d, m).sum(axis=1, keepdims=True)
+        size = shares(d, m).sum(axis=1, keepdims=True)
         return memberships(d / size, m)
 
     return alternate(update_u, lambda u, v: weighted_means(v, (u**m, x)), v, iterations)

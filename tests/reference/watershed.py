@@ -49,7 +49,7 @@ def aco_watershed(x, grid, v, m, iterations, regions, radius=25.0, min_share=0.0
     """After Chen, Yu, Yin and Teng 2010."""
     z, sizes, region_of = summarise_regions(x, grid, regions, np.mean)
     v, u = alternate(
-        lambda v: memberships(feature_distances(z, v), m),
+        lambda v: memberships(feature_distances(z, v), m, lambda u: sizes * u**m * feature_distances(z, v)),
         lambda u, v: weighted_means(v, (sizes * u**m, z)),
         v,
         iterations,
