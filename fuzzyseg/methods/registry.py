@@ -1,14 +1,20 @@
-"""Every method by name. A family's module lists its own in METHODS, and is imported when first needed."""
+"""Every method by name: the built-in families first, then those that other packages plug in.
+
+A family's module lists its own in METHODS. Nothing is imported until the search for a name reaches it.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from typing import NamedTuple
 
 from fuzzyseg.engine.method import Method
 from fuzzyseg.errors import UsageError
 
 DEFAULT_METHOD = "adaptive"
+ENTRY_POINT_GROUP = "fuzzyseg.methods"
 
 _FAMILIES = (
     "adaptive",
@@ -25,9 +31,40 @@ _FAMILIES = (
 )
 
 
-def _each_method() -> Iterator[Method]:
+class PlugIns(NamedTuple):
+    methods: dict[str, Method]
+    faults: dict[str, str]
+    """Why an entry point is left out, by its name."""
+
+
+def built_in() -> Iterator[Method]:
     for family in _FAMILIES:
         yield from import_module(f"fuzzyseg.methods.{family}").METHODS
+
+
+@functools.cache
+def plug_ins() -> PlugIns:
+    from importlib.metadata import entry_points
+
+    found, taken = PlugIns({}, {}), {method.name for method in built_in()}
+    for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value)):
+        try:
+            method = point.load()
+            if not isinstance(method, Method):
+                raise TypeError(f"it is a {type(method).__name__}, not a fuzzyseg.Method")
+            if method.name in taken or method.name in found.methods:
+                raise ValueError(f"the name {method.name} is taken")
+            found.methods[method.name] = method
+        except (Exception, SystemExit) as error:
+            found.faults[point.name] = (
+                f"the plug-in {point.name} ({point.value}) is left out: {type(error).__name__}: {error}"
+            )
+    return found
+
+
+def _each_method() -> Iterator[Method]:
+    yield from built_in()
+    yield from plug_ins().methods.values()
 
 
 class _Registry(Mapping[str, Method]):
@@ -53,6 +90,8 @@ def find(name: str) -> Method:
     except KeyError:
         from difflib import get_close_matches
 
+        if fault := plug_ins().faults.get(name):
+            raise UsageError(fault) from None
         likely = "".join(
             f" (did you mean {match}?)" for match in get_close_matches(str(name).lower(), METHODS, 1)
         )
