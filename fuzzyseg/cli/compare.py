@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from fuzzyseg.cli import experiments, options, values
+from fuzzyseg.cli.console import Console
 
 # Beside the default method: the baseline, and a well-known method of each family.
 _USUAL_RIVALS = ("fcm", "fgfcm", "agwrfcm", "flicm", "frfcm")
@@ -12,7 +13,7 @@ _USUAL_RIVALS = ("fcm", "fgfcm", "agwrfcm", "flicm", "frfcm")
 
 @click.command("compare", short_help="Compare methods and their parameters on your images.")
 @options.inputs()
-@options.classes
+@experiments.classes
 @click.option(
     "--methods",
     type=values.list_of(values.METHOD),
@@ -31,17 +32,18 @@ _USUAL_RIVALS = ("fcm", "fgfcm", "agwrfcm", "flicm", "frfcm")
 def command(**flags: Any) -> int:
     """Add each level of noise to each INPUT, segment it with each method, and tabulate scores and times.
 
-    Every noise option takes a list, and two lists give all their combinations. With none, the inputs are
-    used as they are.
+    Options that take lists give all their combinations. With no noise, the inputs are used as they are.
 
     \b
         fuzzyseg compare scan.png -c 3 --sheet sheet.png
         fuzzyseg compare clean.png -c 2 --methods wipfcm,icdfcm --param b=0.2,0.6 --gaussian 25,35
+        fuzzyseg compare clean/ -c 3 --fuzziness 1.5,2 --rician 40 --repeats 10 --truth truths/ --latex
     """
-    from fuzzyseg.methods.registry import DEFAULT_METHOD, METHODS
+    from fuzzyseg.methods.registry import DEFAULT_METHOD, METHODS, plug_ins
 
-    methods = flags["methods"] or tuple(dict.fromkeys([DEFAULT_METHOD, *_USUAL_RIVALS]))
-    rows = experiments.variants(
-        flags, list(METHODS) if methods == ("all",) else methods, flags["windows"] or (), named=True
-    )
-    return experiments.run(flags, rows, in_full=True)
+    methods = flags["methods"] or (DEFAULT_METHOD, *_USUAL_RIVALS)
+    if methods == ("all",):
+        methods = tuple(METHODS)
+        for fault in plug_ins().faults.values():
+            Console(flags["quiet"]).note(fault)
+    return experiments.run(flags, methods, in_full=True)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.as_json
 def command(name: str | None, json: bool) -> None:
     """List the methods, or give the citation, parameters and use of the one called NAME."""
-    from fuzzyseg.methods.registry import DEFAULT_METHOD, METHODS, find
+    from fuzzyseg.methods.registry import DEFAULT_METHOD, METHODS, find, plug_ins
 
     entries = [
         _entry(method, DEFAULT_METHOD) for method in (METHODS.values() if name is None else [find(name)])
@@ -29,7 +29,10 @@ def command(name: str | None, json: bool) -> None:
         text = _description(entries[0])
     else:
         text = tables.aligned([[e["name"], e["summary"] + " (default)" * e["default"]] for e in entries], 2)
-    Console().write(text)
+    console = Console()
+    console.write(text)
+    for fault in plug_ins().faults.values() if name is None else ():
+        console.note(fault)
 
 
 def _entry(method: Method, default: str) -> Record:

@@ -9,7 +9,7 @@ from fuzzyseg.cli import experiments, options, values
 
 @click.command("sweep-window", short_help="Find the best window size for each noise level.")
 @options.inputs()
-@options.classes
+@experiments.classes
 @click.option(
     "--method", type=values.METHOD, default="agwrfcm", show_default=True, help="A method with a window."
 )
@@ -25,11 +25,9 @@ from fuzzyseg.cli import experiments, options, values
 def command(**flags: Any) -> int:
     """Add each level of noise to each INPUT, segment it with each window, and tabulate the mean scores.
 
-    Every noise option takes a list, and two lists give all their combinations. With none, the inputs are
-    used as they are.
+    Options that take lists give all their combinations. With no noise, the inputs are used as they are.
 
     \b
         fuzzyseg sweep-window clean.png -c 4 --gaussian 10,30,50 --truth truth.png --plot sweep.png
     """
-    rows = experiments.variants(flags, [flags["method"]], flags["windows"], named=False)
-    return experiments.run(flags, rows, in_full=False)
+    return experiments.run(flags, [flags["method"]], in_full=False)

@@ -52,6 +52,8 @@ def plug_ins() -> PlugIns:
             method = point.load()
             if not isinstance(method, Method):
                 raise TypeError(f"it is a {type(method).__name__}, not a fuzzyseg.Method")
+            if not isinstance(method.name, str) or method.name in ("", "all") or "," in method.name:
+                raise ValueError(f"--methods could not take the name {method.name!r}")
             if method.name in taken or method.name in found.methods:
                 raise ValueError(f"the name {method.name} is taken")
             found.methods[method.name] = method

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fuzzyseg.methods.registry import METHODS
+from fuzzyseg.methods.registry import built_in
 
 PAGE = Path(__file__).parents[2] / "docs" / "methods.md"
 END_OF_PROSE = "-->\n"
@@ -28,7 +28,7 @@ def entry(method):
 
 def page():
     prose = PAGE.read_text(encoding="utf-8").partition(END_OF_PROSE)[0]
-    return prose + END_OF_PROSE + "".join(map(entry, METHODS.values()))
+    return prose + END_OF_PROSE + "".join(map(entry, built_in()))
 
 
 def test_catalogue_is_current():

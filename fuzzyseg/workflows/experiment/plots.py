@@ -1,4 +1,4 @@
-"""The figures of an experiment: curves of a metric, and a contact sheet of segmentations."""
+"""The figures of an experiment: curves of a metric or of the objective, and a contact sheet of segmentations."""
 
 from __future__ import annotations
 
@@ -15,21 +15,29 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from fuzzyseg import formats
 from fuzzyseg.noise import Noise
-from fuzzyseg.workflows.experiment import Experiment, Outcome, Trial
+from fuzzyseg.workflows.experiment.summary import Column
+from fuzzyseg.workflows.experiment.trials import Experiment, Outcome, Outcomes
 from fuzzyseg.workflows.records import Record
 
 _SHEET_COLUMNS = 8
+_CONVERGENCE_COLUMNS = 4
 _PANEL_INCHES = 2.0
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a file name is a dollar sign
     "text.usetex": False,
     "svg.hashsalt": "fuzzyseg",
 }
-# Dates would make each run's file differ.
-_METADATA: dict[str, dict[str, None]] = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
+# The signature lets a rerun replace the file. Dates would make each run's file differ.
+_SIGNATURE = formats.signature("plot")
+_METADATA: dict[str, dict[str, str | None]] = {
+    ".png": {"Software": _SIGNATURE},
+    ".svg": {"Creator": _SIGNATURE, "Date": None},
+    ".pdf": {"Creator": _SIGNATURE, "CreationDate": None},
+}
 
 
 @contextmanager
@@ -42,7 +50,7 @@ def _figure(
         figure = Figure((width, height), dpi=120, layout=layout)
         yield figure
         with formats.atomic(path) as temporary:
-            figure.savefig(temporary, format=suffix[1:], metadata=_METADATA.get(suffix))
+            figure.savefig(temporary, format=suffix[1:], metadata=_METADATA[suffix])
 
 
 def draw_curves(
@@ -80,7 +88,28 @@ def draw_curves(
             figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
 
 
-def draw_sheet(path: Path, outcomes: Sequence[tuple[Trial, Outcome]], metric: str) -> None:
+def draw_convergence(path: Path, columns: Sequence[Column], variants: Sequence[str]) -> None:
+    """A curve for each run, coloured by noise level. Objectives differ in unit, so each variant has a panel."""
+    rows = math.ceil(len(variants) / _CONVERGENCE_COLUMNS)
+    across = math.ceil(len(variants) / rows)
+    with _figure(path, 3.6 * across + 2, 2.9 * rows, "constrained") as figure:
+        panels: dict[str, Any] = {}
+        for place, name in enumerate(variants, 1):
+            panels[name] = figure.add_subplot(rows, across, place, sharex=panels.get(variants[0]))
+            panels[name].set(title=_fitting_a_panel(name), xlabel="iteration", ylabel="objective")
+            panels[name].xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+            panels[name].grid(alpha=0.3)
+        legend = {}
+        for level, column in enumerate(columns):
+            for cell in column:
+                for curve in cell.objectives:
+                    (legend[str(cell.noise)],) = panels[cell.variant.name].plot(
+                        range(1, len(curve) + 1), curve, f"C{level % 10}.-", linewidth=1, markersize=3
+                    )
+        figure.legend(legend.values(), legend.keys(), title="noise", loc="outside right upper", frameon=False)
+
+
+def draw_sheet(path: Path, outcomes: Outcomes, metric: str) -> None:
     """For each input and noise level: the image, the truth and each variant's labels (first repeat)."""
     shown = [(trial, outcome) for trial, outcome in outcomes if outcome.thumbnails]
     longest = max(len(outcome.thumbnails) for _, outcome in shown)

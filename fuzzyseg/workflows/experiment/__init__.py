@@ -1,0 +1,1 @@
+"""The experiments behind `sweep-window` and `compare`: trials, their summary, and figures."""
