@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from fuzzyseg.workflows.records import printable
+
 if TYPE_CHECKING:
     from fuzzyseg.cli.running import Runner
     from fuzzyseg.workflows.batch import Failure
@@ -26,11 +28,6 @@ class Stopped(BaseException):
 
     def __init__(self, code: int) -> None:
         self.code = code
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with control characters and bytes that are not UTF-8 as escapes."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) & 255:02x}", text)
 
 
 def with_flags(message: str) -> str:
@@ -54,6 +51,8 @@ def with_flags(message: str) -> str:
 class Console:
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
+        self.failures: dict[str, str] = {}
+        """Why inputs failed, by name."""
         self._codes: set[int] = set()
         self._errors: set[str] = set()
         self._bar: Any = None
@@ -94,6 +93,7 @@ class Console:
             self._say(message if code == NOT_MET else f"error: {message}")
 
     def fail(self, name: str, failure: Failure) -> None:
+        self.failures.setdefault(name, with_flags(failure.message))
         self.error(f"{name}: {failure.message}", USAGE if failure.is_usage else FAILED)
 
     def _say(self, message: str) -> None:

@@ -82,7 +82,9 @@ def check_keys(
             raise UsageError(f"--require: {requirement.key} needs --{side}")
 
 
-def enforce(requirements: Iterable[Requirement], record: records.Record, console: Console) -> None:
-    for requirement in requirements:
-        if shortfall := requirement.shortfall(record):
-            console.error(f"{record['input']}: {shortfall}", NOT_MET)
+def enforce(requirements: Iterable[Requirement], record: records.Record, console: Console) -> list[str]:
+    """Report, and return, how the record falls short."""
+    shortfalls = list(filter(None, (requirement.shortfall(record) for requirement in requirements)))
+    for shortfall in shortfalls:
+        console.error(f"{record['input']}: {shortfall}", NOT_MET)
+    return shortfalls

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fuzzyseg.cli.console import Console, printable
+from fuzzyseg.cli.console import Console
 from fuzzyseg.workflows import records
-from fuzzyseg.workflows.records import Record
+from fuzzyseg.workflows.records import Record, printable
 
 _DECIMALS = {"psnr": 2, "f_measure": 2, "iterations": 1, "classes": 1}
 

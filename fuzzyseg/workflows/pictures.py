@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fuzzyseg.formats import Image, StoredImage
+from fuzzyseg.formats.image import Metadata
+from fuzzyseg.formats.stored import scan
+from fuzzyseg.intensity import Range
+
 if TYPE_CHECKING:
     from fuzzyseg.engine.model import Model
-    from fuzzyseg.formats import Image
 
-# Shows on black, white and grey alike.
-_BOUNDARY_COLOUR = (255, 0, 96)
+#: Shows on black, white and grey alike.
+BOUNDARY_COLOUR = (255, 0, 96)
 _SIDE_PER_LINE_WIDTH, _WIDEST_LINE = 700, 6
-_STRETCH_SAMPLES = 1 << 18
-
+#: How far the labels that decide a pixel of an overlay may lie from it.
+LINE_HALO = _WIDEST_LINE // 2 + 1
+_STRETCH_SAMPLES = 1 << 16
+_STRETCH_TAIL = 0.001
+_EIGHT_BITS = (0.0, 255.0)
+_BAND = 64  # rows, which stay in the processor's cache
 
 Choice = tuple[int, ...] | str
 
@@ -52,47 +62,97 @@ def as_samples(picture: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return picture.astype(dtype, copy=False)
 
 
-def for_display(image: Image) -> np.ndarray:
-    """(T, 3, Z, Y, X) uint8. Deeper samples are stretched, and bands that are not RGB are averaged."""
-    pixels = image.pixels
-    low, high = (0.0, 255.0) if pixels.dtype == np.uint8 else _stretch_limits(image)
-    shown = np.empty((pixels.shape[0], 3, *pixels.shape[2:]), np.uint8)
-    for t, z in np.ndindex(pixels.shape[0], pixels.shape[2]):
-        with np.errstate(invalid="ignore", over="ignore"):
-            plane = pixels[t, :, z].astype(np.float32)
-            plane = plane if image.is_colour else plane.mean(axis=0)
-            plane -= low
-            plane *= 255 / (high - low or 1)
-        shown[t, :, z] = np.nan_to_num(plane, copy=False).clip(0, 255, out=plane).round(out=plane)
-    if image.valid is not None:
-        shown *= image.valid[:, np.newaxis]
-    return shown
+def subsampled(image: Image | StoredImage, steps: tuple[int, int, int]) -> Image:
+    """Every so many pixels along z, y and x. An image on disk is read a few chunks at a time."""
+    metadata = {field.name: getattr(image, field.name) for field in fields(Metadata)}
+    if image.spacing:
+        metadata["spacing"] = tuple(size * step for size, step in zip(image.spacing, steps, strict=True))
+    if isinstance(image, Image):
+        index = (..., *(slice(None, None, step) for step in steps))
+        return Image(image.pixels[index], None if image.valid is None else image.valid[index], **metadata)
+    space = [-(-length // step) for length, step in zip(image.shape[2:], steps, strict=True)]
+    pixels, valid = np.empty((*image.shape[:2], *space), image.dtype), np.ones((image.shape[0], *space), bool)
+    for times, region in scan(image.raster):
+        block, known = image.read(times.start, region)
+        sides = list(zip(region, steps, strict=True))
+        taken = (..., *(slice(-part.start % step, None, step) for part, step in sides))
+        place = (
+            times.start,
+            ...,
+            *(slice(-(-part.start // step), -(-part.stop // step)) for part, step in sides),
+        )
+        pixels[place], valid[place] = block[taken], True if known is None else known[taken]
+    return Image(pixels, valid, **metadata)
 
 
-def _stretch_limits(image: Image) -> tuple[float, float]:
-    step = math.ceil(math.sqrt(image.pixels.size / _STRETCH_SAMPLES))
-    samples = np.moveaxis(image.pixels[..., ::step, ::step], 1, 0)
-    if image.valid is not None:
-        samples = samples[:, image.valid[..., ::step, ::step]]
-    if not samples.size:
-        return 0.0, 1.0
-    low, high = np.percentile(samples.astype(float), (0.1, 99.9)).tolist()
-    return (low, high) if low < high else (float(samples.min()), float(samples.max()))
+def shown_channels(image: Image) -> np.ndarray:
+    """(T, 1 or 3, Z, Y, X): RGB, or else the mean of the input's own channels."""
+    pixels = image.pixels[:, : getattr(image, "own_channels", None)]
+    if image.is_colour or pixels.shape[1] == 1:
+        return pixels
+    with np.errstate(invalid="ignore", over="ignore"):
+        return pixels.mean(axis=1, dtype=np.float32, keepdims=True)
 
 
-def overlay(image: Image, labels: np.ndarray) -> np.ndarray:
-    """The image with the boundaries within each slice of (T, 1, Z, Y, X) `labels` drawn on it."""
+def display_range(image: Image | StoredImage) -> Range:
+    """What to show as black and as white. 8-bit samples are stretched only if they span under half their range."""
+    step = math.ceil(math.sqrt(math.prod(image.shape) / image.shape[1] / _STRETCH_SAMPLES))
+    small = subsampled(image, (1, step, step))
+    samples = np.moveaxis(shown_channels(small), 1, 0)
+    samples = samples if small.valid is None else samples[:, small.valid]
+    low, high = central_range(samples) if samples.size else _EIGHT_BITS
+    return _EIGHT_BITS if small.pixels.dtype == np.uint8 and not 0 < high - low < 128 else (low, high)
+
+
+def central_range(samples: np.ndarray) -> Range:
+    """Without the few lowest and highest, unless all the others are equal."""
+    ordered = np.sort(samples.astype(np.result_type(samples, np.float32)), axis=None)
+    tail = int(_STRETCH_TAIL * ordered.size)
+    tail *= bool(ordered[tail] < ordered[-1 - tail])
+    return float(ordered[tail]), float(ordered[-1 - tail])
+
+
+def for_display(image: Image, limits: Range | None = None) -> np.ndarray:
+    """(T, 3, Z, Y, X) uint8, black where there is no data. It is read-only."""
+    low, high = limits = limits or display_range(image)
+    shown = pixels = shown_channels(image)
+    if pixels.dtype != np.uint8 or limits != _EIGHT_BITS:
+        shown = np.empty(pixels.shape, np.uint8)
+        for t, z, y in itertools.product(*map(range, pixels.shape[:3:2]), range(0, pixels.shape[3], _BAND)):
+            with np.errstate(invalid="ignore", over="ignore"):
+                band = pixels[t, :, z, y : y + _BAND].astype(np.result_type(pixels, np.float32)) - low
+                band *= 255 / (high - low or 1)
+            shown[t, :, z, y : y + _BAND] = np.fmax(band, 0, out=band).clip(0, 255, out=band).round(out=band)
+    shown = shown if image.valid is None else shown * image.valid[:, np.newaxis]
+    return np.broadcast_to(shown, (len(shown), 3, *shown.shape[2:]))
+
+
+def boundaries(labels: np.ndarray, width: int = 1) -> np.ndarray:
+    """Where the label changes within a slice. Wider lines grow on alternate sides."""
     boundary = np.zeros(labels.shape, bool)
-    boundary[..., :-1] = labels[..., :-1] != labels[..., 1:]
+    np.not_equal(labels[..., :-1], labels[..., 1:], out=boundary[..., :-1])
     boundary[..., :-1, :] |= labels[..., :-1, :] != labels[..., 1:, :]
-    # Lines must still show when a large image is fitted to a screen. They grow on alternate sides.
-    for step in range(1, min(round(max(labels.shape[-2:]) / _SIDE_PER_LINE_WIDTH), _WIDEST_LINE)):
+    for step in range(1, width):
         to, source = (slice(1, None), slice(-1))[:: 1 if step % 2 else -1]
         boundary[..., to] |= boundary[..., source]
         boundary[..., to, :] |= boundary[..., source, :]
-    shown = for_display(image)
-    np.copyto(shown, np.array(_BOUNDARY_COLOUR, np.uint8).reshape(3, 1, 1, 1), where=boundary)
-    return shown
+    return boundary
+
+
+def overlay(
+    image: Image, labels: np.ndarray, limits: Range | None = None, side: int | None = None
+) -> np.ndarray:
+    """The image in colour with the boundaries of (T, 1, Z, Y, X) `labels` drawn on it.
+
+    For a block of a larger image, give that image's `display_range` and its longest side.
+    """
+    # Lines must still show when a large image is fitted to a screen.
+    width = min(round((side or max(labels.shape[-2:])) / _SIDE_PER_LINE_WIDTH), _WIDEST_LINE)
+    line, shown = boundaries(labels[:, 0], width), for_display(image, limits)
+    picture = np.empty((*line.shape, 3), np.uint8)  # as picture files hold it
+    for channel, level in enumerate(np.array(BOUNDARY_COLOUR, np.uint8)):
+        picture[..., channel] = shown[:, channel] + (level - shown[:, channel]) * line
+    return np.moveaxis(picture, -1, 1)
 
 
 def thumbnail(array: np.ndarray, side: int = 400) -> np.ndarray:

@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ PER_CLASS = {
     "matches": "match",
 }
 _JSON_ONLY = ("estimates", "frames", "params", "version", "options")
+_OF_WHOLE_INPUT = (*METRICS, "frames", "log_base", "class_dice", "class_jaccard", "matches", "truth_labels")
 
 
 def to_json(record: Record) -> str:
@@ -92,6 +94,22 @@ def _cells(record: Record) -> Iterator[tuple[str, tuple[int, ...], Any]]:
                     yield field, (label,), item
         elif field not in _JSON_ONLY:
             yield field, (), " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters and bytes that are not UTF-8 as escapes."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) & 255:02x}", text)
+
+
+def by_frame(record: Record) -> Iterator[Record]:
+    """A record of `segment` as one for each of its frames, without the scores of the whole input."""
+    shared = {name: value for name, value in record.items() if name not in _OF_WHOLE_INPUT}
+    for frame in record.get("frames", [{}]):
+        row = {"input": record["input"], "time": 1, "slice": None} | shared | frame
+        if "sizes" in frame:
+            total = sum(frame["sizes"].values())
+            row["fractions"] = {label: size / (total or math.nan) for label, size in frame["sizes"].items()}
+        yield row
 
 
 def short(value: float) -> str:

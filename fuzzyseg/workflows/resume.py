@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from fuzzyseg.workflows.segment import SegmentJob
 
 
-def segment_unless_kept(gated: Collection[str], job: SegmentJob) -> Record:
-    """`gated` are the columns that the record of a kept output must have.
+def segment_unless_kept(gated: Collection[str] | None, job: SegmentJob) -> Record:
+    """`gated` are the columns that the record of a kept output must have. With None, it is not opened.
 
     Sizes and scores against a truth are taken from the file. What only a fit can tell is taken from a new
     fit, provided that it makes the same classes.
     """
     path = job.files.outputs[job.main_output]
-    if job.writes or (gated and path == DISCARD):
+    if job.writes or (gated is not None and path == DISCARD):
         return segment_file(job)
     record = {"input": job.files.name, "output": job.files.output_name(job.main_output)}
-    if not gated:
+    if gated is None:
         return record
     found = _evaluated(job)
     sizes = {label: size for label, size in found["sizes"].items() if label and size}
@@ -50,7 +50,9 @@ def _evaluated(job: SegmentJob) -> Record:
     sides = {role: side for role, side in job.files.sides.items() if role in ("truth", "mask")}
     files = Files(name, path, sides if "truth" in sides else {}, spellings=job.files.spellings)
     try:
-        return evaluate_file(EvaluateJob(files, (), job.log_base, None, job.max_memory))
+        return evaluate_file(
+            EvaluateJob(files, (), job.log_base, None, job.max_memory, is_mask=job.binary is not None)
+        )
     except InputError as error:
         raise InputError(f"its output {name} is kept, and cannot be judged: {error}") from error
 

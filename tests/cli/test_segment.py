@@ -238,7 +238,8 @@ def test_a_mask_of_the_background_fails_its_gate(fuzzyseg):
     gated = f"{FCM} a.png -c 2 --require dice>0.9"
     fuzzyseg(f"{gated} --binary darkest --truth object.png", code=3)
     fuzzyseg(f"{gated} --binary brightest --truth object.png")
-    fuzzyseg(f"{gated} --binary brightest --truth ink.png")
+    fuzzyseg(f"{gated} --binary brightest --truth ink.png", code=3)
+    fuzzyseg(f"{FCM} a.png -c 2 --require f_measure>90 --binary brightest --truth ink.png")
 
 
 def test_one_mask_serves_each_slice_only_with_per_slice(fuzzyseg):

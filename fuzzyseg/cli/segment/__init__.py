@@ -10,7 +10,7 @@ import click
 
 from fuzzyseg import __version__
 from fuzzyseg.cli import options, requirements, tables, values
-from fuzzyseg.cli.console import Console
+from fuzzyseg.cli.console import Console, with_flags
 from fuzzyseg.cli.options import Flags
 from fuzzyseg.cli.segment import summary
 from fuzzyseg.errors import UsageError
@@ -74,11 +74,13 @@ _KEYS = {
 @options.path("--overlay", help="Write the input with the class boundaries drawn on it.")
 @options.path("--field", help="Write the fitted bias field.")
 @options.path("--corrected", help="Write the input divided by the bias field.")
+@options.path("--report", help="Write one HTML page with every result, the doubtful ones first.")
 @options.truth
 @options.reference
 @options.log_base
 @options.require
 @options.style
+@click.option("--by-frame", is_flag=True, help="With --json or --csv: a record for each time point or slice.")
 @options.skip_existing
 @options.overwrite
 @options.running
@@ -94,12 +96,14 @@ def command(**flags: Any) -> int:
         fuzzyseg segment 'wells/**/*.tif' -c 2 --binary brightest -o 'masks/{stem}.png' --csv
     """
     from fuzzyseg.cli.planning import BESIDE, check_stdout, plan
-    from fuzzyseg.workflows.files import NOTES, STDOUT
+    from fuzzyseg.workflows.files import NOTES, PREVIEW, STDOUT
     from fuzzyseg.workflows.resume import segment_unless_kept
     from fuzzyseg.workflows.segment import SegmentJob, is_oversize_array
 
     style, console = options.style_from(flags), Console(flags["quiet"])
-    model, saved_model = (Path(flags[name]) if flags[name] else None for name in ("model", "save_model"))
+    model, saved_model, report = (
+        flags[name] and Path(flags[name]) for name in ("model", "save_model", "report")
+    )
     settings = _settings(flags)
     _check(flags, settings)
     main_output = "labels" if flags["binary"] is None else "binary"
@@ -119,7 +123,7 @@ def command(**flags: Any) -> int:
         sides={role: flags[role] for role in ("mask", "truth", "reference")},
         outputs={main_output: flags["output"] or BESIDE} | {role: flags[role] for role in _SIDE_OUTPUTS},
         also_read=[model],
-        also_written=[saved_model],
+        also_written=[saved_model, report],
         needs_tiff=lambda files: is_oversize_array(SegmentJob(files, **shared)),
     )
     shows_lines = not check_stdout(planned, style) and style == "text"
@@ -129,24 +133,37 @@ def command(**flags: Any) -> int:
     jobs = [_traced(job, bool(model or saved_model)) for job in jobs]
     if flags["skip_existing"]:
         jobs = [replace(job, writes=not job.files.outputs_exist()) for job in jobs]
-    gated = frozenset(requirement.key for requirement in flags["requirements"])
+    gated = {requirement.key for requirement in flags["requirements"]}
+    segment = functools.partial(segment_unless_kept, gated if gated or report else None)
+    if report:
+        from fuzzyseg.workflows.report import page, previews
 
-    with tables.record_writer(console, style) as report:
-        for job, record in console.run(functools.partial(segment_unless_kept, gated), jobs, runner):
+        segment = functools.partial(previews.with_preview, segment)
+
+    entries = []
+    with tables.record_writer(console, style) as show:
+        for job, record in console.run(segment, jobs, runner):
             notes = [*record.pop(NOTES, ()), *summary.notes(record, job)]
+            preview = record.pop(PREVIEW, None)
             if STDOUT in record:
                 console.write(record.pop(STDOUT))
             if flags["skip_existing"]:
                 record["skipped"] = not job.writes
-            if "method" in record and job.writes:
+            if job.writes:
                 record |= {"version": __version__, "options": job.files.provenance}
             if shows_lines:
                 console.summarise(summary.result_line(record))
             elif style != "text":
-                report(record)
+                for row in records.by_frame(record) if flags["by_frame"] else [record]:
+                    show(row)
             for note in notes:
                 console.note(f"{record['input']}: {note}")
-            requirements.enforce(flags["requirements"], record, console)
+            shortfalls = requirements.enforce(flags["requirements"], record, console)
+            if report:
+                entries.append(page.Entry(record, preview, list(map(with_flags, notes)), shortfalls))
+    if report:
+        entries += [page.Entry({"input": name}, faults=[why]) for name, why in console.failures.items()]
+        page.write_report(report, entries, jobs[0].files.provenance if jobs else {})
     return console.exit_code
 
 
@@ -179,6 +196,10 @@ def _check(flags: Flags, settings: Options) -> None:
             raise UsageError(
                 f"--save-model writes one JSON file, not {name}; give its name, such as model.json"
             )
+    if flags["report"] and formats.suffix_of(flags["report"]) not in (".html", ".htm"):
+        raise UsageError(f"--report writes one page, not {flags['report']}; give its name, such as run.html")
+    if flags["by_frame"] and not (flags["json"] or flags["csv"]):
+        raise UsageError("--by-frame needs --json or --csv")
     if (flags["field"] or flags["corrected"]) and not settings.fits_field:
         raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
     most = settings.class_count or 255
@@ -216,7 +237,8 @@ def _metrics(flags: Flags, style: str) -> frozenset[str]:
     gated = {requirement.key for requirement in flags["requirements"]}
     is_scoring = flags["truth"] or flags["reference"] or flags["log_base"]
     with_validity = style != "text" or gated & set(records.VALIDITY) or (is_scoring and not flags["quiet"])
-    return frozenset([*records.FIDELITY, *(records.VALIDITY if with_validity else ())])
+    wanted = {*records.FIDELITY, *(records.VALIDITY if with_validity else ())}
+    return frozenset(wanted | {"preview", "vpc"} if flags["report"] else wanted)
 
 
 def _pool(
