@@ -39,6 +39,8 @@ class EvaluateJob:
     cluster: Cluster | None = None
     is_mask: bool | None = None
     """Whether the labels mark an object by being nonzero. By default the file says."""
+    per_slice: bool = False
+    """Whether one 2-D mask may serve every slice."""
 
 
 def evaluate_file(job: EvaluateJob) -> Record:
@@ -57,7 +59,7 @@ def _evaluate_whole(job: EvaluateJob) -> Record:
         )
         truth, truth_known = read_truth(files, image)
         pairs, mask = _pairs(
-            image.pixels[:, 0], truth, common(read_mask(files, image), truth_known), job.ignore
+            image.pixels[:, 0], truth, common(read_mask(files, image, job.per_slice), truth_known), job.ignore
         )
         others: Record = _validity(job, image, mask) if "memberships" in files.sides else {}
         if "render" in files.sides:
@@ -90,7 +92,9 @@ class _ChunkedEvaluation:
         from fuzzyseg.workflows import chunks
 
         self.job, self.tasks = job, chunks.Tasks(job.max_memory, job.cluster)
-        self.scene = chunks.StoredScene.open(formats.open_labels(chunks.local_source(job.files)), job.files)
+        self.scene = chunks.StoredScene.open(
+            formats.open_labels(chunks.local_source(job.files)), job.files, job.per_slice
+        )
         block = _VOLUME_CHUNK if self.scene.shape[0] > 1 else _PLANE_CHUNK
         self.cut = chunks.cut(self.scene, block, 0, (0, 3), self.tasks.allowed)
 
