@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzyseg.core import filters
+from fuzzyseg.core.steps import partition
 from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.settings import Settings
@@ -30,10 +31,13 @@ class Guide(NamedTuple):
 
 
 @kernel
-def _multiply(at: At, work: Slots, sums: Slots, planes: Planes, factors: Planes, out: Planes) -> None:
-    """By one plane, or plane by plane."""
+def _multiply(at: At, work: Slots, sums: Slots, planes: Planes, factor: Planes, out: Planes) -> None:
+    """Each plane times `factor`, and then the sum of their squares."""
+    squares = 0.0
     for plane in range(planes.shape[0]):
-        out[plane, at] = planes[plane, at] * factors[min(plane, factors.shape[0] - 1), at]
+        value = planes[plane, at]
+        out[plane, at], squares = value * factor[0, at], squares + value * value
+    out[planes.shape[0], at] = squares
 
 
 @kernel
@@ -68,19 +72,15 @@ def _follow_guide(
 class GuidedFilter:
     def __init__(self, scene: Scene, settings: Settings) -> None:
         self.grid, self.box = scene.grid, filters.box(scene.grid, settings.window)
-        plane, squares = filters.channel_mean(self.grid, scene.image), self.grid.planes(1)
+        plane, squares = filters.channel_mean(self.grid, scene.image), self.grid.planes(2)
         self.grid.run(_multiply, plane, plane, squares)
         epsilon = settings.params["epsilon"] * (255 * scene.scale.grey) ** 2
-        self.guide = Guide(plane, self.box(plane), self.box(squares), epsilon)
+        self.guide = Guide(plane, self.box(plane), self.box(squares[1:]), epsilon)
         self.means: Planes = None
 
     def __call__(self, memberships: Planes, out: Planes) -> Planes:
         grid, classes = self.grid, out.shape[0]
-        if self.means is None:
-            self.means, self.products = grid.planes(classes), grid.planes(classes)
-            self.lines, self.smooth_lines = grid.planes(2 * classes), grid.planes(2 * classes)
-        self.box(memberships, self.means)
-        self.mean_product(memberships, self.guide.plane, self.products)
+        self.measure(memberships)
         grid.run(_fit_to_guide, self.guide, self.means, self.products, self.lines)
         self.box(self.lines, self.smooth_lines)
         grid.run(
@@ -88,10 +88,19 @@ class GuidedFilter:
         )
         return out
 
-    def mean_product(self, memberships: Planes, factors: Planes, out: Planes) -> Planes:
-        products = self.lines[: out.shape[0]]
-        self.grid.run(_multiply, memberships, factors, products)
-        return self.box(products, out)
+    def measure(self, memberships: Planes) -> None:
+        """Take the window means of the memberships, and of their products with the guide."""
+        grid, classes = self.grid, memberships.shape[0]
+        if self.means is None:
+            self.means, self.products = grid.planes(classes), grid.planes(classes + 1)
+            self.lines, self.smooth_lines = grid.planes(2 * classes), grid.planes(2 * classes)
+        self.box(memberships, self.means)
+        self.measure_products(memberships, self.guide.plane)
+
+    def measure_products(self, memberships: Planes, factor: Planes) -> None:
+        products = self.lines[: self.products.shape[0]]
+        self.grid.run(_multiply, memberships, factor, products)
+        self.box(products, self.products)
 
 
 @kernel
@@ -99,10 +108,11 @@ def _fit_to_memberships(
     at: At, work: Slots, sums: Slots, moments: tuple, image_mean: Planes, epsilon: float, lines: Planes
 ) -> None:
     """One slope for each class, over their pooled variance, and then the intercept."""
-    means, squares, products = moments
-    classes, variance, intercept = means.shape[0], 0.0, image_mean[0, at]
+    means, products = moments
+    classes = means.shape[0]
+    variance, intercept = products[classes, at], image_mean[0, at]
     for k in range(classes):
-        variance += squares[k, at] - means[k, at] * means[k, at]
+        variance -= means[k, at] * means[k, at]
     inverse = 1.0 / (maximum(variance, 0.0) + epsilon)
     for k in range(classes):
         slope = (products[k, at] - means[k, at] * image_mean[0, at]) * inverse
@@ -140,20 +150,34 @@ class Alternating(NeighbourhoodFcm):
     def begin(self, centers: np.ndarray) -> None:
         self._cluster(self.scene.image)
         super().begin(centers)
-        self.squares, self.filtered = self.grid.planes(len(centers)), self.grid.planes(self.scene.channels)
+        self.filtered = self.grid.planes(self.scene.channels)
 
     def step(self, centers: np.ndarray) -> np.ndarray:
         sums = super().step(centers)
+        self._filter_image()
+        return sums
+
+    def sweep(self, centers: np.ndarray) -> None:
+        if self.neighbours:
+            self.update(centers)
+        else:  # nothing but the centres would read the filtered memberships
+            partition(self.grid, self.data(centers), self.terms, memberships=self.raw)
+            self.membership_filter.measure(self.raw)
+        self._filter_image()
+
+    def _filter_image(self) -> None:
         grid, guided, epsilon = self.grid, self.membership_filter, self.settings.params["epsilon"]
-        lines, smooth_lines = guided.lines[: len(centers) + 1], guided.smooth_lines[: len(centers) + 1]
-        moments = (guided.means, guided.mean_product(self.raw, self.raw, self.squares), guided.products)
+        lines, smooth_lines = (
+            planes[: self.raw.shape[0] + 1] for planes in (guided.lines, guided.smooth_lines)
+        )
         for channel in (slice(index, index + 1) for index in range(self.scene.channels)):
             if self.scene.channels > 1:  # a grey image is the guide, whose products are there already
-                guided.mean_product(self.raw, self.scene.image[channel], guided.products)
-            grid.run(_fit_to_memberships, moments, self.image_mean[channel], epsilon, lines)
+                guided.measure_products(self.raw, self.scene.image[channel])
+            grid.run(
+                _fit_to_memberships, (guided.means, guided.products), self.image_mean[channel], epsilon, lines
+            )
             grid.run(_follow_memberships, self.raw, guided.box(lines, smooth_lines), self.filtered[channel])
         self._cluster(self.filtered)
-        return sums
 
     def _cluster(self, image: Planes) -> None:
         self.image = image

@@ -123,7 +123,8 @@ def test_survives_pixels_on_the_centres_and_a_fuzziness_near_one(name):
 def test_saved_model_labels_alike(name):
     fitted = fuzzyseg.segment(IMAGE, 4, method=name)
     model = fuzzyseg.Model.from_json(fitted.model.to_json())
-    assert np.mean(fuzzyseg.segment(IMAGE, model=model).labels == fitted.labels) > 0.995
+    agreement = np.mean(fuzzyseg.segment(IMAGE, model=model).labels == fitted.labels)
+    assert agreement > 0.995 if METHODS[name].fits_field else agreement == 1  # a field is fitted anew
     assert_is_partition(fuzzyseg.segment(IMAGE, model=model, mask=np.zeros(IMAGE.shape)), False)
     if not METHODS[name].fits_field:  # a field may absorb the level of a flat image
         assert (fuzzyseg.segment(np.full((9, 9), 160, np.uint8), model=model).labels == 3).all()
@@ -135,6 +136,8 @@ def test_blocks_leave_no_seams(name, monkeypatch):
     monkeypatch.setattr(blocks, "PLANE_BLOCK", (1, 32, 64))
     image = noisy(40 + 60 * quadrants((120, 150)), 25)
     model = fuzzyseg.fit([image], 4, method=name)
-    labels, sizes = blocks.FrameBlocks(fuzzyseg.api.Frame(image[None, None])).labels(model)
-    assert np.mean(labels[0] == fuzzyseg.segment(image, model=model).labels) >= 0.9999
-    assert sizes.sum() == image.size
+    whole = fuzzyseg.segment(image, model=model)
+    monkeypatch.setattr(blocks, "SAMPLE_PIXELS", 0)
+    cut = fuzzyseg.segment(image, model=model)
+    np.testing.assert_array_equal(cut.labels, whole.labels)
+    assert cut.sizes.sum() == image.size

@@ -10,6 +10,7 @@ from fuzzyseg.core.steps import Neighbours, Terms, partition, pulls
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.fcm import Bandwidth, Fcm, MembershipFilter, SpatialTerm
+from fuzzyseg.runtime.lanes import Planes
 
 NeighbourWeights = Callable[[Scene, Settings], Neighbours]
 """The fuzzy factor's window and weights, with no memberships yet."""
@@ -52,12 +53,9 @@ class NeighbourhoodFcm(Fcm):
             neighbours=self.neighbours._replace(memberships=self.current, stored=stored)
         )
 
-    def step(self, centers: np.ndarray) -> np.ndarray:
-        grid, data = self.grid, self.data(centers)
-        is_one_pass = not (self.membership_filter or self.neighbours_pull)
-        sums = partition(
-            grid, data, self.terms, counted=grid.counted if is_one_pass else None, memberships=self.raw
-        )
+    def update(self, centers: np.ndarray, counted: Planes | None = None) -> np.ndarray:
+        """Renew the memberships: `raw`, and `current` after any filter. With `counted`, return the sums of `raw`."""
+        sums = partition(self.grid, self.data(centers), self.terms, counted=counted, memberships=self.raw)
         if self.membership_filter:
             self.membership_filter(self.raw, self.current)
         else:
@@ -66,7 +64,14 @@ class NeighbourhoodFcm(Fcm):
             self.terms = self.terms._replace(
                 neighbours=self.terms.neighbours._replace(memberships=self.current)
             )
-        if is_one_pass:
-            return sums
+        return sums
+
+    def sweep(self, centers: np.ndarray) -> None:
+        self.update(centers)
+
+    def step(self, centers: np.ndarray) -> np.ndarray:
+        if not (self.membership_filter or self.neighbours_pull):
+            return self.update(centers, self.grid.counted)
+        self.update(centers)
         terms = self.terms if self.neighbours_pull else self.terms._replace(neighbours=None)
-        return pulls(grid, data, terms, self.current)
+        return pulls(self.grid, self.data(centers), terms, self.current)
