@@ -1,15 +1,18 @@
 """Turns plain functions into kernels, and runs them on the CPU.
 
 Arguments are C-contiguous arrays, int, float, None and (named) tuples of those. A kernel is compiled
-for each combination of types, so a branch on `x is None` costs nothing. It cannot allocate or raise.
+for each combination of types, so a branch on `x is None` costs nothing. It cannot allocate.
 FUZZYSEG_KERNELS picks the route: `native` (object files; the default on x86-64 Linux), `numba`
 (numba's own cache; the default elsewhere) or `python` (uncompiled, for debugging).
 """
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
+import pickle
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -19,9 +22,12 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.runtime import threads
+from fuzzyseg.errors import UsageError
+from fuzzyseg.runtime import bands, threads
+from fuzzyseg.runtime.arguments import lay_out
 from fuzzyseg.runtime.lanes import LANES
 from fuzzyseg.runtime.loading import loading
+from fuzzyseg.runtime.sources import kernel_digest
 
 BAND = 8192
 """Pixels summed together. Fixed, so that results do not depend on the number of threads."""
@@ -31,6 +37,11 @@ _BANDS_PER_THREAD = 2
 
 _NATIVE_IS_TESTED = sys.platform == "linux" and os.uname().machine == "x86_64"
 _ROUTE = os.environ.get("FUZZYSEG_KERNELS") or ("native" if _NATIVE_IS_TESTED else "numba")
+if _ROUTE not in ("native", "numba", "python"):
+    raise UsageError(f"FUZZYSEG_KERNELS must be native, numba or python, not {_ROUTE!r}")
+_Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+_entries: dict[tuple, int] = {}
 
 
 @functools.cache
@@ -44,23 +55,49 @@ def load_meanwhile() -> None:
     threads.share(_route, 1)
 
 
-def _bind(function: Callable, driver: str, *args: Any) -> Callable[[], None]:
-    return _route().bind(function, driver, args)
+def _bind(function: Callable, driver: str, args: tuple, words: list[int]) -> tuple[int, bytes]:
+    """The address of `function` compiled for `args`, and `words` with the arguments packed after them."""
+    key = function, driver, lay_out(args, words)
+    if key not in _entries:
+        with loading():
+            if key not in _entries:
+                _entries[key] = _route().load(*key, kernel_digest(*key))
+    return _entries[key], struct.pack(f"{len(words)}q", *words)
 
 
-def _threads_for(bands: int) -> int:
-    return 1 if bands < 2 * _BANDS_PER_THREAD else min(threads.thread_count(), bands // _BANDS_PER_THREAD)
+def _raise_if(failure: int, function: Callable) -> None:
+    """`failure` is 0, or the address of numba's record of an exception: a pickle's address and its size."""
+    if failure:
+        address, size = struct.unpack("Pi", ctypes.string_at(failure, struct.calcsize("Pi")))
+        kind, args, _ = pickle.loads(ctypes.string_at(address, size))
+        error = kind(*args)
+        error.add_note(f"in the kernel {function.__module__}.{function.__name__}")
+        raise error
 
 
-def _run_bands(function: Callable, driver: str, bands: int, thread_count: int, *args: Any) -> None:
-    """Threads claim bands one at a time, so a helper that wakes late or never holds nothing up."""
-    progress = np.zeros((1 + thread_count, 8), np.int64)  # the first counter is of finished bands
-    call = _bind(function, driver, progress, *args)
+def _launch(
+    function: Callable, driver: str, span: range, band_size: int, args: tuple, work: int = 0, sums: int = 0
+) -> np.ndarray:
+    """Each band's sums. Threads claim bands one at a time, so a helper that wakes late holds nothing up."""
+    count = -(-len(span) // band_size)
+    thread_count = max(1, min(threads.thread_count(), count // _BANDS_PER_THREAD))
+    entry, words = _bind(function, driver, args, [sums, work] if driver == "pixels" else [])
+    progress, totals = np.zeros((1 + thread_count, 8), np.int64), np.zeros((count, sums))
+    scratch = np.empty((thread_count, (sums + work + bands.SPARE_SLOTS) * LANES), np.float32)
+    kernel = entry, ctypes.cast(ctypes.c_char_p(words), ctypes.c_void_p).value
+    job = progress, kernel, (span.start, span.stop, band_size), scratch, totals
+    scheduler, job_words = _bind(bands.run_bands, "once", job, [])
+
+    def take_part(kept_alive: tuple = (args, words, job)) -> None:
+        _Entry(scheduler)(job_words, 0, 1, 0)
+
     if thread_count > 1:
-        threads.share(call, thread_count - 1)
-    call()
-    while progress[0, 0] < bands:
+        threads.share(take_part, thread_count - 1)
+    take_part()
+    while progress[0, bands.FINISHED] < count:
         time.sleep(5e-5)
+    _raise_if(int(progress[0, bands.FAILURE]), function)
+    return totals
 
 
 class _UncompiledSlots:
@@ -84,17 +121,12 @@ class kernel:
 
     def run(self, span: range, args: tuple, work: int, sums: int) -> np.ndarray:
         if _ROUTE == "python":
+            lay_out(args, [])  # refuses what the other routes do
             summed = _UncompiledSlots(sums, len(span))
             with np.errstate(all="ignore"):  # `where` evaluates both sides
                 self.function(np.array(span), _UncompiledSlots(work, len(span)), summed, *args)
             return summed.values.sum(1, dtype=float)
-        bands = -(-len(span) // BAND)
-        thread_count = _threads_for(bands)
-        scratch = np.empty((thread_count, (work + sums + 1) * LANES), np.float32)
-        totals = np.empty((bands, sums))
-        bounds = (span.start, span.stop, BAND)
-        _run_bands(self.function, "pixels", bands, thread_count, bounds, scratch, totals, args)
-        return totals[0] if bands == 1 else totals.sum(0)
+        return _launch(self.function, "pixels", span, BAND, args, work, sums).sum(0)
 
 
 class row_kernel:
@@ -105,12 +137,11 @@ class row_kernel:
 
     def run(self, rows: int, width: int, *args: Any) -> None:
         if _ROUTE == "python":
+            lay_out(args, [])
             for row in range(rows):
                 self.function(row, *args)
             return
-        band_size = max(1, _ROW_BAND // max(1, width))
-        bands = -(-rows // band_size)
-        _run_bands(self.function, "rows", bands, _threads_for(bands), rows, band_size, args)
+        _launch(self.function, "rows", range(rows), max(1, _ROW_BAND // max(1, width)), args)
 
 
 def routine(function: Callable) -> Callable[..., None]:
@@ -118,6 +149,11 @@ def routine(function: Callable) -> Callable[..., None]:
 
     @functools.wraps(function)
     def call(*args: Any) -> None:
-        _bind(function, "once", args)()
+        if _ROUTE == "python":
+            lay_out(args, [])
+            function(*args)
+            return
+        entry, words = _bind(function, "once", args, [])
+        _raise_if(_Entry(entry)(words, 0, 1, 0), function)
 
-    return function if _ROUTE == "python" else call
+    return call

@@ -10,20 +10,20 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba import cuda
+from numba import config, cuda
 from numba.cuda.cudadrv.driver import CudaAPIError
 
 from fuzzyseg.errors import DeviceError, InputError
 from fuzzyseg.runtime import cuda_jit
 from fuzzyseg.runtime.compiler import kernel, row_kernel
-from fuzzyseg.runtime.devices import CUDA_IS_SIMULATED, Device
+from fuzzyseg.runtime.host import Device
 from fuzzyseg.runtime.lanes import Planes, across
 from fuzzyseg.runtime.loading import announce_compile, loading
 
 # Fixed, so that sums are added in the same order on every run and card. Simulated threads are Python threads.
-_THREADS, _MOST_BLOCKS = (2, 2) if CUDA_IS_SIMULATED else (256, 1024)
-_MOST_ROW_BLOCKS = 2 if CUDA_IS_SIMULATED else 1 << 16
-_STRIP = 2 if CUDA_IS_SIMULATED else 256
+_THREADS, _MOST_BLOCKS = (2, 2) if config.ENABLE_CUDASIM else (256, 1024)
+_MOST_ROW_BLOCKS = 2 if config.ENABLE_CUDASIM else 1 << 16
+_STRIP = 2 if config.ENABLE_CUDASIM else 256
 _ROW = 1 << 14
 _OUT_OF_MEMORY = 2
 

@@ -1,8 +1,7 @@
-"""Where planes live and kernels run: the host here, a GPU in `cuda`."""
+"""Finds the device that a name or an array stands for."""
 
 from __future__ import annotations
 
-import math
 import os
 from importlib.util import find_spec
 from typing import Any
@@ -10,39 +9,11 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg.errors import DeviceError
-from fuzzyseg.runtime.compiler import kernel, row_kernel
-from fuzzyseg.runtime.lanes import Planes
+from fuzzyseg.runtime.host import HOST, Device
+
+__all__ = ["HOST", "Device", "device_of", "find_device", "on_host"]
 
 CUDA_IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
-_CACHE_LINE = 64
-
-# glibc hands freed memory back to the system until it has seen a block this large come and go. Each image
-# of a batch would then fault its planes in anew, which costs a quarter of the time.
-np.empty(31 << 20, np.uint8)
-
-
-class Device:
-    prefers_arithmetic = False
-    """Whether working a value out again at each neighbour beats storing it and reading it back."""
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Planes:
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        memory = np.zeros(size + _CACHE_LINE, np.uint8)
-        start = -memory.ctypes.data % _CACHE_LINE
-        return memory[start : start + size].view(dtype).reshape(shape)
-
-    def upload(self, array: Any) -> Planes:
-        """`array` in a form that kernels on this device can read."""
-        return np.require(array, requirements=["C", "A"])
-
-    def run_pixels(self, function: kernel, span: range, args: tuple, work: int, sums: int) -> np.ndarray:
-        return function.run(span, args, work, sums)
-
-    def run_rows(self, function: row_kernel, rows: int, width: int, *args: Any) -> None:
-        function.run(rows, width, *args)
-
-
-HOST = Device()
 
 
 def find_device(name: str) -> Device:

@@ -1,178 +1,246 @@
-"""Compiles kernels for the CPU with numba. Imported only when the object cache lacks one."""
+"""Compiles kernels for the CPU with numba. Imported only when the object cache lacks one.
+
+numba would optimise each helper and make machine code of it, and then do so again for each of its callers.
+Here it only translates them, and LLVM works once, on the whole kernel.
+"""
 
 from __future__ import annotations
 
-import ctypes
 import functools
+import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, codegen, compiler, typed_passes, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from fuzzyseg.runtime import simd
 from fuzzyseg.runtime.lanes import LANES
-from fuzzyseg.runtime.loading import announce_compile, loading
-from fuzzyseg.runtime.sources import fingerprint, rebuild, toolchain_fingerprint
+from fuzzyseg.runtime.loading import announce_compile
+from fuzzyseg.runtime.simd import WORD
+from fuzzyseg.runtime.sources import rebuild
 
 # Without numba's runtime there is no reference counting in the loops, and no way to allocate by mistake.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_SPINS = 200_000
-_FINISHED, _JOINED = range(2)
-
-# Stand-ins for the globals that `rebuild` supplies.
-body: Any = None
-argument_types: Any = None
+_ENTRY = ir.FunctionType(WORD, [WORD] * 4)
+_LEADING_ARGUMENTS = {"pixels": (simd.position, simd.slots, simd.slots), "rows": (types.int64,), "once": ()}
 
 
-@intrinsic
-def _add_atomically(_: Any, counters: types.Array, index: types.Type, amount: types.Type) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
-        data = context.make_array(counters)(context, builder, args[0]).data
-        return builder.atomic_rmw("add", builder.gep(data, [args[1]]), args[2], "seq_cst")
+class _Translation(codegen.JITCodeLibrary):
+    """One function's LLVM code, with the libraries that it calls, left as numba wrote it."""
 
-    return types.int64(counters, types.int64, types.int64), emit
+    def add_llvm_module(self, module: llvm.ModuleRef) -> None:
+        self._final_module.link_in(module)
 
-
-@intrinsic
-def _read_struct(_: Any, address: types.Type, kind: types.TypeRef) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
-        pointer = builder.inttoptr(args[0], context.get_data_type(kind.instance_type).as_pointer())
-        return context.unpack_value(builder, kind.instance_type, pointer)
-
-    return kind.instance_type(types.int64, kind), emit
+    def finalize(self) -> None:
+        self._finalized = True
 
 
-def _join(progress: np.ndarray) -> int:
-    """This thread's number. `progress` has a cache line of common counters, then one for each thread."""
-    return _add_atomically(progress, _JOINED, 1)
+class _Translator(compiler.CompilerBase):
+    """numba's pipeline without the passes for closures, `with` blocks, array expressions and parallel loops."""
 
-
-def _claim(progress: np.ndarray, thread: int, bands: int) -> int:
-    """The next band of the thread's own stretch, which its cache may still hold; then of another's; then -1."""
-    threads = len(progress) - 1
-    for turn in range(threads):
-        owner = (thread + turn) % threads
-        band = owner * bands // threads + _add_atomically(progress[owner + 1], 0, 1)
-        if band < (owner + 1) * bands // threads:
-            return band
-    return -1
-
-
-def _linger(progress: np.ndarray, bands: int) -> None:
-    """The last bands are nearly done: spinning for them is far quicker than being woken."""
-    for _ in range(_SPINS):
-        if _add_atomically(progress, _FINISHED, 0) == bands:
-            return
-
-
-def _run_pixels(
-    progress: np.ndarray, span: tuple, scratch: np.ndarray, totals: np.ndarray, args: tuple
-) -> None:
-    (first, stop, band_size), thread = span, _join(progress)
-    sums, work = simd.slots_in(scratch[thread], 0), simd.slots_in(scratch[thread], totals.shape[1])
-    band = _claim(progress, thread, len(totals))
-    while band >= 0:
-        for slot in range(totals.shape[1]):
-            sums[slot] = 0.0
-        start = first + band * band_size
-        for index in range(start, min(stop, start + band_size), LANES):
-            body(simd.position_of(index), work, sums, *args)
-        for slot in range(totals.shape[1]):
-            totals[band, slot] = simd.lane_total(sums[slot])
-        _add_atomically(progress, _FINISHED, 1)
-        band = _claim(progress, thread, len(totals))
-    _linger(progress, len(totals))
-
-
-def _run_rows(progress: np.ndarray, rows: int, band_size: int, args: tuple) -> None:
-    bands, thread = (rows + band_size - 1) // band_size, _join(progress)
-    band = _claim(progress, thread, bands)
-    while band >= 0:
-        for row in range(band * band_size, min(rows, (band + 1) * band_size)):
-            body(row, *args)
-        _add_atomically(progress, _FINISHED, 1)
-        band = _claim(progress, thread, bands)
-    _linger(progress, bands)
-
-
-def _run_once(args: tuple) -> None:
-    body(*args)
-
-
-def _run_from_struct(address: int) -> None:
-    body(*_read_struct(address, argument_types))
-
-
-_DRIVERS: dict[str, Callable] = {"pixels": _run_pixels, "rows": _run_rows, "once": _run_once}
+    def define_pipelines(self) -> list[PassManager]:
+        passes = PassManager("kernel")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.RewriteSemanticConstants,
+            untyped_passes.DeadBranchPrune,
+            untyped_passes.GenericRewrites,
+            untyped_passes.ReconstructSSA,
+            untyped_passes.DeadBranchPrune,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.InlineOverloads,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
 
 
 @functools.cache
-def _helper(function: Callable) -> Any:
-    return numba.njit(rebuild(function, _helper, {"across": range}), forceinline=True, **_INTERNAL)
-
-
-def _driver(function: Callable, driver: str) -> Any:
-    return rebuild(_DRIVERS[driver], _helper, {"body": _helper(function)})
+def _translated(function: Callable, argument_types: tuple) -> compiler.CompileResult:
+    flags, context = compiler.Flags(), cpu_target.target_context
+    unwrapped = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    cpu_target.options.parse_as_flags(flags, _OPTIONS | unwrapped)
+    flags.no_compile = True
+    library = _Translation(context.codegen(), function.__name__)
+    function = rebuild(function, _helper, _REPLACEMENTS)  # first, for the translator to learn of new helpers
+    translator = _Translator(context.typing_context, context, library, argument_types, None, flags, {})
+    return translator.compile_extra(function)
 
 
 @functools.cache
-def _dispatcher(function: Callable, driver: str) -> Any:
-    entry = _driver(function, driver)
-    # numba names its cache files after this, and would not notice a change in a helper.
-    entry.__qualname__ = f"{function.__name__}_{fingerprint(function)[:16]}{toolchain_fingerprint()[:16]}"
-    try:
-        return numba.njit(entry, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # numba found no writable folder
-        return numba.njit(entry, nogil=True, **_OPTIONS)
+def _helper(function: Callable) -> Callable:
+    """A name that compiled code can call in place of `function`."""
+    parameters = inspect.signature(function)
+
+    def infer(*given: types.Type, **keywords: types.Type) -> Any:
+        bound = parameters.bind(*given, **keywords).arguments
+        kinds = (
+            bound.get(name) or types.Omitted(each.default) for name, each in parameters.parameters.items()
+        )
+        return _translated(function, tuple(map(types.unliteral, kinds))).signature.replace(pysig=parameters)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
+        translated = _translated(function, signature.args)
+        context.add_linking_libs([translated.library])
+        return context.call_internal(builder, translated.fndesc, signature, args)
+
+    return simd.new_function(function.__name__, infer, emit)
 
 
-def bind(function: Callable, driver: str, args: tuple) -> Callable[[], None]:
-    """As `native.bind`, under numba's ordinary cache, for platforms where that is not known to work."""
-    dispatcher, signature = _dispatcher(function, driver), tuple(map(numba.typeof, args))
-    if signature not in dispatcher.overloads:
-        with loading(), event.install_timer("numba:compile", lambda seconds: announce_compile()):
-            dispatcher.compile(signature)
-    return functools.partial(dispatcher, *args)
+def _extreme(name: str, beats: Callable) -> Callable:
+    """`min` or `max` of numbers, emitted in place: numba compiles a function for each use."""
+
+    def infer(*given: types.Type) -> Any:
+        kind = cpu_target.typing_context.unify_types(*given)
+        return kind(*[kind] * len(given)) if isinstance(kind, types.Number | types.Boolean) else None
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
+        compare = context.get_function(beats, types.boolean(*signature.args[:2]))
+        return functools.reduce(lambda a, b: builder.select(compare(builder, (b, a)), b, a), args)
+
+    return simd.new_function(name, infer, emit)
 
 
-def _type_of(argument: object) -> types.Type:
-    if isinstance(argument, np.ndarray):
-        return types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C")
-    if isinstance(argument, tuple):
-        return types.BaseTuple.from_types([_type_of(part) for part in argument], type(argument))
-    return numba.typeof(argument)
+def _add_atomically(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
+    counters = context.make_array(signature.args[0])(context, builder, args[0])
+    counter = cgutils.get_item_pointer(context, builder, signature.args[0], counters, args[1:3])
+    return builder.atomic_rmw("add", counter, args[3], "seq_cst")
 
 
-def object_code(
-    function: Callable, driver: str, args: tuple, machine: llvm.TargetMachine, name: str
-) -> bytes:
-    """An object file whose one symbol, `name`, runs the kernel on arguments like `args` laid out in a struct."""
-    inner = numba.njit(_driver(function, driver), forceinline=True, **_INTERNAL)
-    scope = {"body": inner, "argument_types": _type_of(args)}
-    entry = numba.njit((types.int64,), **_INTERNAL)(rebuild(_run_from_struct, _helper, scope))
-    (compiled,) = entry.overloads.values()
-    module = llvm.parse_assembly(compiled.library.get_llvm_str())
-    module.get_function(compiled.fndesc.mangled_name).name = name
+def _call_entry(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
+    return builder.call(builder.inttoptr(args[0], _ENTRY.as_pointer()), args[1:])
+
+
+_REPLACEMENTS = {
+    "across": range,
+    "min": _extreme("min", operator.lt),
+    "max": _extreme("max", operator.gt),
+    "add_atomically": simd.new_function(
+        "add_atomically", lambda counters, *_: types.int64(counters, *[types.int64] * 3), _add_atomically
+    ),
+    "call_entry": simd.new_function("call_entry", lambda *_: types.int64(*[types.int64] * 5), _call_entry),
+}
+
+
+def _read_argument(builder: ir.IRBuilder, next_word: Callable, signature: Any) -> tuple[types.Type, ir.Value]:
+    """The reverse of `arguments.lay_out`. numba builds the arrays, so nothing is assumed about its structs."""
+    context = cpu_target.target_context
+    if signature is None:
+        return types.none, context.get_dummy_value()
+    if signature is int:
+        return types.int64, next_word()
+    if signature is float:
+        return types.float64, builder.bitcast(next_word(), ir.DoubleType())
+    if isinstance(signature[0], type):
+        members = [_read_argument(builder, next_word, member) for member in signature[1:]]
+        kind = types.BaseTuple.from_types([kind for kind, _ in members], signature[0])
+        return kind, context.make_tuple(builder, kind, [value for _, value in members])
+    dtype, ndim, is_writable = signature
+    kind = types.Array(numba.from_dtype(dtype), ndim, "C", readonly=not is_writable)
+    array = context.make_array(kind)(context, builder)
+    data, shape = builder.inttoptr(next_word(), array.data.type), [next_word() for _ in range(ndim)]
+    strides = [functools.reduce(builder.mul, shape[axis + 1 :], WORD(dtype.itemsize)) for axis in range(ndim)]
+    populate_array(array, data, shape, strides, dtype.itemsize, meminfo=None)
+    return kind, array._getvalue()
+
+
+@global_compiler_lock
+def _module(function: Callable, driver: str, signature: tuple, name: str) -> llvm.ModuleRef:
+    """A module whose one symbol is the C function `name(words, start, stop, slots)`.
+
+    It runs `function` on the pixels or rows from start to stop. It returns 0, or the address of numba's
+    record of an exception. For pixels, the first two words are the numbers of `sums` and `work` slots.
+    """
+    announce_compile()
+    context = cpu_target.target_context
+    context.refresh()
+    library = _Translation(context.codegen(), name)
+    entry = ir.Function(library.create_ir_module(name), _ENTRY, name)
+    builder, (words, start, stop, slots) = ir.IRBuilder(entry.append_basic_block()), entry.args
+    places = (builder.gep(builder.inttoptr(words, WORD.as_pointer()), [WORD(n)]) for n in range(1 << 16))
+
+    def next_word() -> ir.Value:
+        return builder.load(next(places))
+
+    scratch = simd.work_and_sums(builder, slots, next_word(), next_word()) if driver == "pixels" else ()
+    given = [_read_argument(builder, next_word, member) for member in signature[1:]]
+    body = _translated(function, (*_LEADING_ARGUMENTS[driver], *(kind for kind, _ in given)))
+    with cgutils.for_range_slice(builder, start, stop, WORD(LANES if driver == "pixels" else 1)) as (
+        index,
+        _,
+    ):
+        args = [*[index][: driver != "once"], *scratch, *(value for _, value in given)]
+        status, _ = context.call_internal_no_propagate(builder, body.fndesc, body.signature, args)
+        with cgutils.if_unlikely(builder, status.is_error):
+            builder.ret(builder.ptrtoint(status.excinfoptr, WORD))
+    builder.ret(WORD(0))
+
+    library.add_ir_module(entry.module)
+    module, needed = library._final_module, [body.library]
+    for callee in needed:  # it grows
+        module.link_in(callee._get_module_for_linking(), preserve=True)
+        if isinstance(callee, _Translation):
+            needed += [other for other in dict.fromkeys(callee._linking_libraries) if other not in needed]
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name != name:
             symbol.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module
 
-    # An unresolved symbol would crash the process that loads the file.
-    process = ctypes.CDLL(None)
-    needed = [
-        symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration
-    ]
-    foreign = [need for need in needed if not need.startswith("llvm.") and not hasattr(process, need)]
-    if foreign := foreign + [need for need in needed if need.lstrip("_").startswith("Py")]:
-        raise TypeError(f"{function.__name__} needs numba's runtime: {', '.join(foreign)}")
-    return machine.emit_object(module)
+
+def optimised_module(
+    function: Callable, driver: str, signature: tuple, name: str, machine: llvm.TargetMachine
+) -> llvm.ModuleRef:
+    module, tuning = _module(function, driver, signature, name), llvm.create_pipeline_tuning_options(3)
+    tuning.loop_vectorization = tuning.loop_unrolling = driver != "pixels"  # its lanes have done both
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+entry: Any = None  # a stand-in for the global that `load` supplies
+
+
+def _forward(words: int, start: int, stop: int, slots: int) -> int:
+    return entry(words, start, stop, slots)
+
+
+_kept: list[object] = []
+
+
+def load(function: Callable, driver: str, signature: tuple, digest: str) -> int:
+    """As `native.load`, under numba's own cache and loader, for platforms where that is not known to work."""
+    name = f"{function.__name__}_{digest[:32]}"
+
+    @intrinsic
+    def linked(_: Any, words: Any, start: Any, stop: Any, slots: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, _: Any, args: tuple) -> ir.Value:
+            context.active_code_library.add_llvm_module(_module(function, driver, signature, name))
+            return builder.call(ir.Function(builder.module, _ENTRY, name), args)
+
+        return types.int64(words, start, stop, slots), emit
+
+    forward = rebuild(_forward, _helper, {"entry": linked})
+    forward.__qualname__ = name  # numba names its cache files after this
+    compile_forward = functools.partial(numba.cfunc, types.int64(*[types.int64] * 4), **_OPTIONS)
+    try:
+        callback = compile_forward(cache=True)(forward)
+    except RuntimeError:  # numba found no writable folder
+        callback = compile_forward()(forward)
+    _kept.append(callback)
+    return callback.address

@@ -2,7 +2,7 @@
 
 A pixel kernel is written for one pixel. The CPU runs it on LANES neighbouring pixels at once, so a
 pixel value cannot steer an `if`: choose between values with `where`. The definitions here serve
-uncompiled runs; `simd` and `cuda` give each name its compiled meaning.
+uncompiled runs; `simd` and `cuda_jit` give each name its compiled meaning.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__
 
-LANES = 64 if __cpu_features__.get("AVX512F") else 16
-"""Several registers' worth, to spread the cost of a kernel's loops; more would spill from narrower ones."""
+LANES = 64 if __cpu_features__.get("AVX512F") else 32 if __cpu_features__.get("AVX2") else 16
+"""Four registers' worth, to spread the cost of a kernel's loops; more would spill."""
 
 EXP_FLOOR = -40.0
 """`exp` is 0 below this. Products of smaller values would be subnormal, which is slow on some processors."""

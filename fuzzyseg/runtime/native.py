@@ -10,90 +10,45 @@ import functools
 import hashlib
 import importlib.util
 import os
-import struct
 from collections.abc import Callable
 from pathlib import Path
 
 import llvmlite.binding as llvm
-import numpy as np
 
-from fuzzyseg.runtime.loading import announce_compile, loading
-from fuzzyseg.runtime.sources import fingerprint, toolchain_fingerprint
+from fuzzyseg.runtime.loading import announce_compile
 
 _DIGEST_SIZE = 32
-_C_AND_ALIGNED = 0x101  # numpy's flag bits
-# numba's convention: pointers for the result and the exception, then the arguments; it returns a status.
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-_Outcome = ctypes.c_int64 * 1
-
-_loaded: dict[tuple, Callable] = {}
 
 
-def bind(function: Callable, driver: str, args: tuple) -> Callable[[], None]:
-    """A call of the kernel on `args`, which any thread may make."""
-    words: list[int] = []
-    key = (function, _lay_out(args, words))
-    if key not in _loaded:
-        with loading():
-            if key not in _loaded:
-                _loaded[key] = _load(function, driver, key[1], args)
-    return functools.partial(_call, _loaded[key], struct.pack(f"{len(words)}q", *words), args)
-
-
-def _call(entry: Callable, packed: bytes, kept_alive: tuple) -> None:
-    if entry(_Outcome(), _Outcome(), packed) > 0:
-        raise RuntimeError("a kernel raised an exception")
-
-
-def _lay_out(args: tuple, words: list[int]) -> tuple:
-    """Append the words of numba's struct for `args`, and return what the compiled code depends on."""
-    signature: list[object] = [getattr(args, "_fields", None)]
-    for argument in args:
-        if isinstance(argument, np.ndarray):
-            if argument.flags.num & _C_AND_ALIGNED != _C_AND_ALIGNED or not argument.dtype.isnative:
-                raise TypeError("kernels take C-contiguous, aligned arrays in native byte order")
-            words += (
-                0,
-                0,
-                argument.size,
-                argument.itemsize,
-                argument.ctypes.data,
-                *argument.shape,
-                *argument.strides,
-            )
-            signature += (argument.dtype.char, argument.ndim)
-        elif type(argument) is int or type(argument) is np.int64:
-            words.append(int(argument))
-            signature.append("int")
-        elif isinstance(argument, tuple):
-            signature.append(_lay_out(argument, words))
-        elif isinstance(argument, float):
-            words += struct.unpack("q", struct.pack("d", argument))
-            signature.append("float")
-        elif argument is None:
-            words.append(0)
-            signature.append(None)
-        else:
-            raise TypeError(
-                f"kernels take arrays, tuples, int, float and None, not {type(argument).__name__}"
-            )
-    return tuple(signature)
-
-
-def _load(function: Callable, driver: str, signature: tuple, args: tuple) -> Callable:
-    identity = repr((fingerprint(function), driver, signature, _environment()))
+def load(function: Callable, driver: str, signature: tuple, digest: str) -> int:
+    """The address of the kernel's entry. `digest` tells its source and its signature from all others."""
+    identity = repr((digest, _environment()))
     name = f"{function.__name__.lstrip('_')}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
     code = _read(name)
     if code is None:
-        announce_compile()
-        from fuzzyseg.runtime import jit
-
-        code = jit.object_code(function, driver, args, _machine(), name)
+        code = _compile(function, driver, signature, name)
         _write(name, code)
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return _ENTRY(engine.get_function_address(name))
+    return engine.get_function_address(name)
+
+
+def _compile(function: Callable, driver: str, signature: tuple, name: str) -> bytes:
+    announce_compile()
+    from fuzzyseg.runtime import jit
+
+    machine = _machine()
+    module = jit.optimised_module(function, driver, signature, name, machine)
+    # An unresolved symbol would crash the process that loads the file.
+    process = ctypes.CDLL(None)
+    symbols = (*module.functions, *module.global_variables)
+    needed = [each.name for each in symbols if each.is_declaration and not each.name.startswith("llvm.")]
+    if foreign := [
+        need for need in needed if need.lstrip("_").startswith("Py") or not hasattr(process, need)
+    ]:
+        raise TypeError(f"{function.__name__} needs numba's runtime: {', '.join(foreign)}")
+    return machine.emit_object(module)
 
 
 @functools.cache
@@ -120,7 +75,7 @@ def _environment() -> tuple:
     numba = importlib.util.find_spec("numba")
     assert numba and numba.origin
     numba_version = Path(numba.origin).with_name("_version.py").read_bytes()
-    return toolchain_fingerprint(), numba_version, llvm.llvm_version_info, _processor()
+    return numba_version, llvm.llvm_version_info, _processor()
 
 
 def _folders() -> list[Path]:

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
+from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from fuzzyseg.runtime import lanes
 from fuzzyseg.runtime.lanes import EXP_FLOOR, LANES
@@ -24,7 +24,9 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 FLAGS = ir.VectorType(ir.IntType(1), LANES)
 WORD = ir.IntType(64)
-_GROUPS_AHEAD = 192 // LANES
+_GROUPS_AHEAD = 3
+_TOO_FEW_SLOTS = "a kernel used more slots than it was given: raise work= or sums= where it is run"
+_OUTSIDE_PLANES = "a kernel wrote outside its planes: they are too few, or not this grid's"
 
 
 class LaneType(types.Type):
@@ -44,7 +46,7 @@ class LaneType(types.Type):
 value = LaneType("lane_value", FLOATS, (types.Float, types.Integer))
 condition = LaneType("lane_condition", FLAGS, (types.Boolean,))
 position = LaneType("lane_position", WORD)
-slots = LaneType("lane_slots", FLOATS.as_pointer())
+slots = LaneType("lane_slots", ir.LiteralStructType([FLOATS.as_pointer(), WORD]))  # and how many
 
 
 @register_model(LaneType)
@@ -67,14 +69,26 @@ def _register(function: Callable, infer: Callable, emit: Callable) -> None:
     """Like numba's `overload`, but emitted in place: compiling a function for each operator takes seconds."""
 
     class Template(AbstractTemplate):
+        key = staticmethod(function)
+
         def generic(self, args: tuple, keywords: dict) -> Any:
-            return infer(*args)
+            return infer(*args, **keywords)
 
         def get_impl_key(self, signature: Any) -> Callable:
             return emit
 
-    infer_global(function)(Template)
+    infer_global(function, types.Function(Template))
     lower_builtin(emit, types.VarArg(types.Any))(emit)
+
+
+def new_function(name: str, infer: Callable, emit: Callable) -> Callable:
+    """A function that only compiled code can call. `infer` gives its signature, and `emit` its code."""
+
+    def function() -> None: ...
+
+    function.__name__ = function.__qualname__ = name
+    _register(function, infer, emit)
+    return function
 
 
 def _define(function: Callable, result: types.Type, kinds: tuple, emit: Callable) -> None:
@@ -171,7 +185,9 @@ def _is_lane_index(container: types.Type, index: types.Type) -> bool:
         return isinstance(index, types.Integer)
     parts = index.types if isinstance(index, types.BaseTuple) else (index,)
     is_planes = isinstance(container, types.Array) and container.dtype in (types.float32, types.uint8)
-    return is_planes and len(parts) == container.ndim <= 2 and parts[-1] == position
+    return (
+        is_planes and container.layout == "C" and len(parts) == container.ndim <= 2 and parts[-1] == position
+    )
 
 
 def _prefetch(builder: ir.IRBuilder, address: ir.Value, size: int) -> None:
@@ -183,17 +199,31 @@ def _prefetch(builder: ir.IRBuilder, address: ir.Value, size: int) -> None:
         builder.call(prefetch, [builder.gep(start, [WORD(line)]), flag(0), flag(3), flag(1)])
 
 
-def _address(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
+def _require_below(context: Any, builder: ir.IRBuilder, index: ir.Value, end: ir.Value, fault: str) -> None:
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, end)):
+        context.call_conv.return_user_exc(builder, IndexError, (fault,))
+
+
+def _address(
+    context: Any, builder: ir.IRBuilder, signature: Any, args: tuple, is_written: bool = False
+) -> ir.Value:
+    """Slots and writes are checked. Checking each read of a neighbour too would cost a tenth of the time."""
     kind, (container, index) = signature.args[0], args[:2]
     if kind == slots:
-        return builder.gep(container, [context.cast(builder, index, signature.args[1], types.int64)])
+        index = context.cast(builder, index, signature.args[1], types.int64)
+        _require_below(context, builder, index, builder.extract_value(container, 1), _TOO_FEW_SLOTS)
+        return builder.gep(builder.extract_value(container, 0), [index])
     array = context.make_array(kind)(context, builder, container)
     if kind.ndim == 2:
         plane, at = cgutils.unpack_tuple(builder, index)
+        plane = context.cast(builder, plane, signature.args[1][0], types.int64)
         index = builder.add(builder.mul(plane, builder.extract_value(array.shape, 1)), at)
+    if is_written:
+        _require_below(context, builder, builder.add(index, WORD(LANES - 1)), array.nitems, _OUTSIDE_PLANES)
     vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
     address = builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
-    _prefetch(builder, builder.gep(address, [WORD(_GROUPS_AHEAD)]), context.get_abi_sizeof(vector))
+    if LANES == 64:  # with narrower registers it gains nothing
+        _prefetch(builder, builder.gep(address, [WORD(_GROUPS_AHEAD)]), context.get_abi_sizeof(vector))
     return address
 
 
@@ -203,48 +233,23 @@ def _load(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> i
 
 
 def _store(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
-    address = _address(context, builder, signature, args)
+    address = _address(context, builder, signature, args, is_written=True)
     vector = address.type.pointee
     builder.store(args[2] if vector == FLOATS else builder.fptoui(args[2], vector), address, align=1)
     return context.get_dummy_value()
 
 
+def _infer_store(container: types.Type, index: types.Type, stored: types.Type) -> Any:
+    is_writable = _is_lane_index(container, index) and (container == slots or container.mutable)
+    return types.none(container, index, value) if is_writable else None
+
+
 _register(operator.getitem, lambda *given: value(*given) if _is_lane_index(*given) else None, _load)
-_register(
-    operator.setitem,
-    lambda *given: types.none(*given[:2], value) if _is_lane_index(*given[:2]) else None,
-    _store,
-)
+_register(operator.setitem, _infer_store, _store)
 
 
-@intrinsic
-def position_of(_: Any, index: types.Type) -> Any:
-    return position(types.int64), lambda context, builder, signature, args: args[0]
-
-
-@intrinsic
-def slots_in(_: Any, scratch: types.Type, first: types.Type) -> Any:
-    """The slots from number `first` on, counted from the first cache line that starts in `scratch`."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
-        start = builder.ptrtoint(context.make_array(scratch)(context, builder, args[0]).data, WORD)
-        aligned = builder.and_(builder.add(start, WORD(63)), WORD(-64))
-        return builder.gep(builder.inttoptr(aligned, slots.stored_as), [args[1]])
-
-    return slots(scratch, types.int64), emit
-
-
-@intrinsic
-def lane_total(_: Any, summed: types.Type) -> Any:
-    """The float64 sum over the lanes, added pairwise in a fixed order."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
-        vector = builder.fpext(args[0], ir.VectorType(ir.DoubleType(), LANES))
-        while (half := vector.type.count // 2) > 0:
-            picks = [
-                ir.VectorType(ir.IntType(32), half)([*range(start, start + half)]) for start in (0, half)
-            ]
-            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
-        return builder.extract_element(vector, WORD(0))
-
-    return types.float64(value), emit
+def work_and_sums(builder: ir.IRBuilder, address: ir.Value, sums: ir.Value, work: ir.Value) -> list[ir.Value]:
+    """That many slots of each, with the sums first in the memory at `address`."""
+    first = builder.inttoptr(address, FLOATS.as_pointer())
+    parts = (builder.gep(first, [sums]), work), (first, sums)
+    return [cgutils.make_anonymous_struct(builder, part, slots.stored_as) for part in parts]

@@ -6,20 +6,24 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import TypeVar
 
 from fuzzyseg.errors import UsageError
+from fuzzyseg.runtime import cgroups
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _local = threading.local()
+_core_limits = functools.cache(cgroups.core_limits)
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *_core_limits()])
 
 
 def thread_count() -> int:
@@ -48,7 +52,8 @@ class _Helpers:
 
     def serve(self) -> None:
         while True:
-            self.jobs.get()()
+            with suppress(Exception):  # the thread that shared the job does it too, and reports its faults
+                self.jobs.get()()
 
     def share(self, job: Callable[[], object], helpers: int) -> None:
         while self.count < helpers:

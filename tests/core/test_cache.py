@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ import sys, numpy as np
 from fuzzyseg.runtime.compiler import routine
 from fuzzyseg.runtime.loading import on_first_compile
 on_first_compile(lambda: print("compiled", end=" "))
-FACTOR = {factor}
+FACTOR = np.float32({factor})
 def scaled(x):
     return FACTOR * x
 @routine
@@ -40,7 +41,7 @@ def start(source, **variables):
 
 def finish(process):
     output = process.communicate()[0]
-    assert process.returncode == 0
+    assert process.returncode == 0, output
     return output.strip()
 
 
@@ -99,7 +100,7 @@ def test_child_forked_during_a_load_is_not_stuck():
     [
         ("numba", ""),
         ("python", ""),
-        ("", "from fuzzyseg.runtime import lanes; lanes.LANES = 80 - lanes.LANES"),
+        ("", "from fuzzyseg.runtime import lanes; lanes.LANES = 16 if lanes.LANES == 64 else 64"),
     ],
     ids=["numba", "python", "other-width"],
 )
@@ -107,3 +108,15 @@ def test_other_routes_give_the_same_result(route, preamble, tmp_path):
     processes = [start(SEGMENT), start(preamble + SEGMENT, FUZZYSEG_KERNELS=route, NUMBA_CACHE_DIR=tmp_path)]
     expected, found = ([float(word) for word in finish(process).split()] for process in processes)
     assert found == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("route", ["numba", "python"])
+def test_slips_are_errors_on_the_other_routes(route, tmp_path):
+    tests = str(Path(__file__).with_name("test_language.py"))
+    source = f"import pytest; raise SystemExit(pytest.main([{tests!r}, '-q', '-p', 'no:cacheprovider']))"
+    finish(start(source, FUZZYSEG_KERNELS=route, NUMBA_CACHE_DIR=tmp_path))
+
+
+def test_numba_route_keeps_its_kernels_until_a_constant_changes(tmp_path):
+    outputs = [run(factor, FUZZYSEG_KERNELS="numba", NUMBA_CACHE_DIR=tmp_path) for factor in (3, 3, 4)]
+    assert outputs == [COLD, "3 True", "compiled 4 True"]

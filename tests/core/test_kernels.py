@@ -8,7 +8,7 @@ from skimage import morphology
 from fuzzyseg.core import filters
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.core.morphology import open_and_close
-from fuzzyseg.runtime.compiler import kernel, routine
+from fuzzyseg.runtime.compiler import kernel
 from fuzzyseg.runtime.lanes import exp, log
 
 SHAPES = st.tuples(st.integers(1, 4), st.integers(1, 12), st.integers(1, 80))
@@ -58,25 +58,3 @@ def test_reconstruction_agrees_with_scikit_image(radius):
         ndimage.grey_dilation(opened, footprint=morphology.disk(radius)), opened, "erosion"
     )
     np.testing.assert_array_equal(open_and_close(image[None], True, radius, is_round=True)[0], closed)
-
-
-@routine
-def copy_first(source, target):
-    target[0] = source[0]
-
-
-@pytest.mark.parametrize("source", [np.arange(8.0)[::2], np.arange(4.0).astype(">f8"), [1.0], True])
-def test_argument_that_machine_code_would_misread_is_refused(source, native_kernels):
-    with pytest.raises(TypeError, match="kernels take"):
-        copy_first(source, np.zeros(1))
-
-
-def test_kernel_that_raises_is_reported(native_kernels):
-    @routine
-    def check(values):
-        if values[0] < 0:
-            raise ValueError
-
-    check(np.ones(1))
-    with pytest.raises(RuntimeError, match="raised"):
-        check(-np.ones(1))
