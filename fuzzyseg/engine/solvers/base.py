@@ -24,7 +24,7 @@ from fuzzyseg.runtime.lanes import Planes
 START_SAMPLE = 1 << 15
 _FEWEST_SWEEPS = 10  # for a fit that has no path
 _TRIAL_SWEEPS = 3
-_RESOLUTION = SPREAD * 2.0**-23  # kernels take the centres as float32
+_RESOLUTION = SPREAD * 2.0**-19  # kernels work in float32, whose rounding keeps centres moving a little less
 _CORRECTION_STEP = 2.0**-10  # far above the rounding of sums, which depends on how an image is cut
 
 OverBlocks = Callable[[Callable[["Solver"], np.ndarray]], np.ndarray]
