@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import imagecodecs
 import nibabel
 import numpy as np
@@ -67,9 +70,11 @@ def test_a_tilted_gantry_gives_a_sheared_affine(tmp_path):
     image = read_image(tmp_path)
     formats.write(tmp_path / "a.nii", labels_for(image), image, "labels")
     assert image.spacing == pytest.approx((1.6, 1, 1))
-    np.testing.assert_allclose(
-        nibabel.load(tmp_path / "a.nii").affine @ [0, 5, 4, 1], [0, -4, 11, 1], atol=1e-5
-    )
+    written = nibabel.load(tmp_path / "a.nii")
+    np.testing.assert_allclose(written.affine @ [0, 5, 4, 1], [0, -4, 11, 1], atol=1e-5)
+    assert written.header.get_zooms() == pytest.approx((1, 1, 1.6))
+    assert sitk.ReadImage(tmp_path / "a.nii").GetSpacing() == pytest.approx((1, 1, 1.6))
+    assert formats.read_labels(tmp_path / "a.nii").spacing == pytest.approx((1.6, 1, 1))
 
 
 def test_repeated_positions_are_time_points(tmp_path):
@@ -85,6 +90,7 @@ def test_repeated_positions_are_time_points(tmp_path):
         ([0, 1, 2, 3, 3], None, "repeated"),
         (None, {"SeriesInstanceUID": "1.2.4"}, "2 DICOM series"),
         (None, {"ImageOrientationPatient": [0, 1, 0, 0, 0, 1]}, "not parallel"),
+        (None, {"StationName": "other"}, "no tag tells apart"),
     ],
 )
 def test_a_folder_that_is_not_one_volume_is_refused(tmp_path, heights, second_series, cause):
@@ -104,7 +110,8 @@ def test_a_truncated_slice_is_named(tmp_path, length):
         read_image(tmp_path)
 
 
-def test_enhanced_frames_have_their_own_positions_and_rescaling(tmp_path):
+@pytest.mark.parametrize("also", [{}, {"ImagePositionPatient": [0, 0, 0]}])
+def test_enhanced_frames_have_their_own_positions_and_rescaling(tmp_path, also):
     frames = [
         item(
             PlanePositionSequence=item(ImagePositionPatient=[0, 0, -3 * z]),
@@ -117,7 +124,7 @@ def test_enhanced_frames_have_their_own_positions_and_rescaling(tmp_path):
         PixelMeasuresSequence=item(PixelSpacing=[1, 2], SliceThickness=9),
     )
     groups = {"PerFrameFunctionalGroupsSequence": frames, "SharedFunctionalGroupsSequence": shared}
-    image = read_image(save_dicom(tmp_path / "a", VOLUME, **groups))
+    image = read_image(save_dicom(tmp_path / "a", VOLUME, **groups, **also))
     np.testing.assert_array_equal(image.pixels[0, 0], (VOLUME * np.arange(1, 6)[:, None, None])[::-1])
     assert image.spacing == (3, 1, 2)
 
@@ -139,6 +146,7 @@ def test_padding_is_masked(tmp_path, rescale):
     [
         (uid.JPEGLosslessSV1, lambda a: imagecodecs.jpeg8_encode(a, lossless=True, bitspersample=16)),
         (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+        (uid.HTJ2KLossless, lambda a: imagecodecs.htj2k_encode(a.view(np.int16), reversible=True)),
     ],
 )
 def test_lossless_jpeg(tmp_path, syntax, encode):
@@ -188,3 +196,140 @@ def test_colour_jpeg_is_rgb(tmp_path, syntax, photometric, options):
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.save_as(tmp_path / "a", enforce_file_format=True)
     np.testing.assert_allclose(plane(read_image(tmp_path / "a")), rgb, atol=3)
+
+
+AXIAL = [1, 0, 0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (
+            {"ImageType": ["ORIGINAL", "PRIMARY", "M", "ND"]},
+            {"ImageType": ["ORIGINAL", "PRIMARY", "I", "ND"]},
+        ),
+        ({"ComplexImageComponent": "MAGNITUDE"}, {"ComplexImageComponent": "PHASE"}),
+        ({"EchoTime": 9}, {"EchoTime": 80}),
+        ({"EchoNumbers": 1}, {"EchoNumbers": 2}),
+        ({"TriggerTime": 0}, {"TriggerTime": 40}),
+        ({"AcquisitionTime": "095959"}, {"AcquisitionTime": "100001.5"}),
+        ({"DiffusionBValue": 0}, {"DiffusionBValue": 800}),
+    ],
+)
+def test_volumes_are_told_apart_by_their_tags(tmp_path, first, second):
+    numbers = iter(np.random.default_rng(0).permutation(10).tolist())
+    for offset, tags in enumerate([first, second]):
+        for z, pixels in enumerate(VOLUME + offset):
+            place = {"ImagePositionPatient": [0, 0, z], "ImageOrientationPatient": AXIAL}
+            save_dicom(tmp_path / f"{(n := next(numbers))}.dcm", pixels, InstanceNumber=n, **place, **tags)
+    np.testing.assert_array_equal(read_image(tmp_path).pixels[:, 0], [VOLUME, VOLUME + 1])
+
+
+def test_echoes_without_positions_are_volumes_too(tmp_path):
+    for number in range(10):
+        pixels, echo = VOLUME[number // 2] + number % 2, 1 + number % 2
+        save_dicom(tmp_path / f"{9 - number}.dcm", pixels, InstanceNumber=number, EchoNumbers=echo)
+    np.testing.assert_array_equal(read_image(tmp_path).pixels[:, 0], [VOLUME, VOLUME + 1])
+
+
+def test_a_slice_that_has_one_echo_twice_is_refused(tmp_path):
+    for number, echo in enumerate([1, 2, 1, 1]):
+        place = {"ImagePositionPatient": [0, 0, number // 2], "ImageOrientationPatient": AXIAL}
+        save_dicom(tmp_path / f"{number}.dcm", VOLUME[0], InstanceNumber=number, EchoNumbers=echo, **place)
+    with pytest.raises(InputError, match="same echoes"):
+        read_image(tmp_path)
+
+
+def test_what_is_exported_beside_a_series_does_not_spoil_it(tmp_path):
+    save_series(tmp_path, VOLUME)
+    across = {"ImagePositionPatient": [0, 0, 0], "ImageOrientationPatient": [0, 1, 0, 0, 0, -1]}
+    marked = {"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"], "SeriesInstanceUID": "1.2.5"}
+    for number in range(4):
+        save_dicom(tmp_path / f"localizer{number}.dcm", noise(9, 9), **across, **marked)
+    save_dicom(tmp_path / "unmarked.dcm", VOLUME[0], **across)
+    save_dicom(tmp_path / "dose-report.dcm", noise(9, 9), SeriesInstanceUID="1.2.6")
+    for name in ("rtstruct", "rtplan", "rtdose", "test-SR", "liver_1frame"):
+        shutil.copy(Path(pydicom.__file__).parent / f"data/test_files/{name}.dcm", tmp_path)
+    assert formats.is_dicom_series(tmp_path)
+    np.testing.assert_array_equal(read_image(tmp_path).pixels[0, 0], VOLUME)
+
+
+@pytest.mark.parametrize("gap", [4, -4])
+def test_a_gated_tomogram_of_nuclear_medicine(tmp_path, gap):
+    detector = item(ImagePositionPatient=[10, 20, 30], ImageOrientationPatient=AXIAL)
+    tags = {"SliceVector": [1, 2, 3, 4, 5] * 2, "TimeSlotVector": [1] * 5 + [2] * 5, "PixelSpacing": [2, 2]}
+    frames = np.concatenate([VOLUME, VOLUME + 1])
+    path = save_dicom(
+        tmp_path / "a", frames, DetectorInformationSequence=detector, SpacingBetweenSlices=gap, **tags
+    )
+    image = read_image(path)
+    np.testing.assert_array_equal(image.pixels[:, 0], [VOLUME, VOLUME + 1])
+    assert image.spacing == (4, 2, 2)
+    np.testing.assert_allclose(image.geometry.affine @ [1, 0, 2, 1], [-12, -20, 30 + 2 * gap, 1])
+
+
+def test_the_views_of_a_gamma_camera_are_not_slices(tmp_path):
+    assert read_image(save_dicom(tmp_path / "a", VOLUME[:2], DetectorVector=[1, 2])).shape == (2, 1, 1, 6, 7)
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "M", "MOSAIC"]}, "mosaic"),
+        ({"TotalPixelMatrixRows": 6, "TotalPixelMatrixColumns": 35}, "tiled DICOM slide"),
+    ],
+)
+def test_tiles_are_refused_by_name(tmp_path, tags, cause):
+    with pytest.raises(InputError, match=cause):
+        read_image(save_dicom(tmp_path / "a", VOLUME, **tags))
+
+
+def save_segmentation(path, labels, shift=0):
+    """As `save_series` places them, with only the planes that are not empty, and segment 1 under segment 2."""
+    kept = [(n, z) for n in (2, 1) for z in reversed(range(len(labels))) if (labels[z] >= n).any()]
+    frames = [
+        item(
+            PlanePositionSequence=item(
+                ImagePositionPatient=[5, -7 - 2 * (z + shift), 11 + 1.5 * (z + shift)]
+            ),
+            SegmentIdentificationSequence=item(ReferencedSegmentNumber=number),
+        )[0]
+        for number, z in kept
+    ]
+    shared = item(
+        PlaneOrientationSequence=item(ImageOrientationPatient=[1, 0, 0, 0, 0.6, 0.8]),
+        PixelMeasuresSequence=item(PixelSpacing=[0.5, 0.75], SliceThickness=2.5),
+    )
+    marked = np.array([labels[z] >= number for number, z in kept])
+    groups = {"PerFrameFunctionalGroupsSequence": frames, "SharedFunctionalGroupsSequence": shared}
+    bits = {"BitsAllocated": 1, "BitsStored": 1, "HighBit": 0, "PixelData": pydicom.pixels.pack_bits(marked)}
+    return save_dicom(path, np.uint8(marked), Modality="SEG", SegmentationType="BINARY", **groups, **bits)
+
+
+SEGMENTS = noise(5, 6, 7, high=3) * np.uint8([0, 1, 0, 1, 0])[:, None, None]
+
+
+def test_a_segmentation_takes_its_empty_slices_from_the_image(tmp_path):
+    image, path = (
+        read_image(save_series(tmp_path / "ct", VOLUME)),
+        save_segmentation(tmp_path / "a", SEGMENTS),
+    )
+    np.testing.assert_array_equal(formats.read_labels(path, like=image).pixels[0, 0], SEGMENTS)
+    np.testing.assert_array_equal(formats.read_mask(path, image)[0], SEGMENTS > 0)
+    alone = formats.read_labels(path)
+    np.testing.assert_array_equal(alone.pixels[0, 0], SEGMENTS[1:4])
+    assert alone.spacing == (2.5, 0.5, 0.75)
+
+    formats.write(tmp_path / "a.nii", SEGMENTS[None, None], image, "labels")
+    nibabel.save(
+        nibabel.load(tmp_path / "a.nii").as_reoriented([[2, -1], [0, 1], [1, -1]]), tmp_path / "b.nii"
+    )
+    turned = formats.read_labels(tmp_path / "b.nii")
+    np.testing.assert_array_equal(formats.read_labels(path, like=turned).pixels, turned.pixels)
+
+
+@pytest.mark.parametrize("shift", [0.5, 3])
+def test_a_segmentation_of_other_slices_is_refused(tmp_path, shift):
+    image = read_image(save_series(tmp_path / "ct", VOLUME))
+    with pytest.raises(InputError, match=r"grid"):
+        formats.read_labels(save_segmentation(tmp_path / "a", SEGMENTS, shift), like=image)

@@ -1,4 +1,4 @@
-"""A pydicom plugin for the lossless JPEG kinds that hospital archives use, decoded by imagecodecs."""
+"""A pydicom plugin for the kinds of JPEG that hospital archives use and Pillow lacks, decoded by imagecodecs."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ _CODECS = {
     uid.JPEGLosslessSV1: "jpeg8_decode",
     uid.JPEGLSLossless: "jpegls_decode",
     uid.JPEGLSNearLossless: "jpegls_decode",
+    uid.HTJ2KLossless: "jpeg2k_decode",
+    uid.HTJ2KLosslessRPCL: "jpeg2k_decode",
+    uid.HTJ2K: "jpeg2k_decode",
 }
 
 

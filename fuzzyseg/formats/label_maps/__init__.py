@@ -11,6 +11,7 @@ from fuzzyseg.errors import InputError
 from fuzzyseg.formats.alignment import Like, lined_up
 from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.image import Image
+from fuzzyseg.formats.kinds import module_for
 from fuzzyseg.formats.label_maps.values import label_meaning, mask_meaning, stored_values
 from fuzzyseg.formats.raster import Raster, Source
 from fuzzyseg.formats.reading import Admit, chunked, open_raster
@@ -61,7 +62,11 @@ def read_memberships(source: Source, like: Like) -> np.ndarray:
 def _open(source: Source, like: Like | None, per_slice: bool = False) -> Raster:
     # A footprint, like nodata 0, marks the unsegmented pixels, and 0 is an ordinary label.
     raster = replace(open_raster(source), footprint=None)
-    return raster if like is None else lined_up(raster, like, per_slice=per_slice)
+    if like is None:
+        return raster
+    if raster.kind == "dicom":
+        raster = module_for("dicom").on_slices_of(like, raster)
+    return lined_up(raster, like, per_slice=per_slice)
 
 
 def _as_labels(raster: Raster) -> StoredImage:
