@@ -28,16 +28,15 @@ def silence_logger(name: str) -> None:
 
 
 @contextmanager
-def reading() -> Iterator[None]:
+def reading(name: Path | str | None = None) -> Iterator[None]:
+    """`name` is for one of an input's several files."""
     silence_warnings()
     try:
         yield
-    except FuzzysegError:
-        raise
-    except MemoryError as error:
-        raise InputError("not enough memory to read it; crop or downsample the image") from error
     except Exception as error:  # decoders raise every kind of exception on damaged data
-        raise InputError(_cause(error)) from error
+        if isinstance(error, FuzzysegError) and name is None:
+            raise
+        raise InputError(f"{name}: {_cause(error)}" if name else _cause(error)) from error
 
 
 @contextmanager
@@ -65,6 +64,10 @@ def cannot_write(name: Path | str, error: OSError) -> InputError:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, FuzzysegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "not enough memory to read it; crop or downsample the image"
     if isinstance(error, FileNotFoundError):
         return "no such file; check the path"
     if isinstance(error, OSError) and error.errno and error.strerror:

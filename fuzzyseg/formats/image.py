@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fuzzyseg.formats.ground import AreaScale
+
 AXES = "TCZYX"
 Spacing = tuple[float, float, float]
 
@@ -20,6 +22,8 @@ class Geometry:
     affine: np.ndarray | None = None  # voxel (x, y, z) to RAS+ space
     nifti_fields: dict[str, Any] = field(default_factory=dict)
     map_affine: np.ndarray | None = None  # the same for a GeoTIFF, to map coordinates
+    crs: str | None = None  # as WKT
+    area_scale: AreaScale | None = None  # where a pixel's ground area varies over the map
     geotiff_tags: tuple[tuple[Any, ...], ...] = ()
     resolution: tuple[float, float, int] | None = None  # pixels per unit along x and y, and TIFF's unit code
     z_step_unknown: bool = False  # the spacing holds a stand-in for it
@@ -27,8 +31,9 @@ class Geometry:
     is_ome: bool = False
     ome_zarr_axes: dict[str, dict[str, Any]] = field(default_factory=dict)  # unit, scale and translation
     zarr_format: int | None = None
-    nodata: float | None = None
-    alpha: np.ndarray | None = None  # (T, Z, Y, X)
+    respaced: Geometry | None = (
+        None  # for outputs, if the user gave the spacing: masks still line up by this one
+    )
 
 
 @dataclass(kw_only=True, eq=False)
@@ -41,6 +46,8 @@ class Metadata:
     kind: str = "npy"
     geometry: Geometry = field(default_factory=Geometry)
     label_suffix: str = ".tif"
+    nodata: float | None = None
+    own_channels: int | None = None  # how many come first, if the rest were joined from other files
 
 
 @dataclass(eq=False)
@@ -49,6 +56,7 @@ class Image(Metadata):
 
     pixels: np.ndarray
     valid: np.ndarray | None = None
+    alpha: np.ndarray | None = None  # (T, Z, Y, X)
 
     @property
     def shape(self) -> tuple[int, ...]:

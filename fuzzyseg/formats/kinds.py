@@ -10,7 +10,6 @@ from types import ModuleType
 from fuzzyseg.errors import InputError, UsageError
 
 HEAD_LENGTH = 348
-_SIGNED_LENGTH = 1 << 16
 
 # DICOM is first because its preamble may imitate another format.
 _SIGNATURES = {
@@ -125,14 +124,6 @@ def looks_like_image(path: Path) -> bool:
     if suffix in IMAGE_SUFFIXES:
         return True
     return suffix not in (".gz", ".tgz", ".ovr", ".msk") and kind_of_file(path) is not None
-
-
-def is_earlier_output(path: Path, content: str) -> bool:
-    try:
-        with path.open("rb") as file:
-            return f"fuzzyseg {content}".encode() in file.read(_SIGNED_LENGTH)
-    except OSError:
-        return False
 
 
 def is_zarr(folder: Path) -> bool:

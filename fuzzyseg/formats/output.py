@@ -36,7 +36,8 @@ class Output:
     signature: str
     is_colour: bool = False
     has_alpha: bool = False
-    nodata: float | None = None
+    nodata: float | None = None  # as the file declares it
+    fill: float | None = None  # what the missing pixels of a copy are set to
     footprint: np.ndarray | None = None  # (T, Z, Y, X) where there is data, if no value is free to say so
 
     @property

@@ -39,6 +39,10 @@ class Coding:
     nodata: float | None = None
     lossy: bool = False
 
+    @property
+    def has_alpha(self) -> bool:
+        return self.alpha is not None or (self.palette is not None and self.palette.shape[1] == 4)
+
 
 @dataclass(frozen=True, eq=False)
 class Raster:

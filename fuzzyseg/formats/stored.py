@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,6 +35,7 @@ class StoredImage(Metadata):
     meaning: Meaning
     shape: tuple[int, ...]  # (T, C, Z, Y, X)
     dtype: np.dtype
+    joined: tuple[tuple[str, StoredImage], ...] = ()  # files whose channels follow its own, with their names
 
     @classmethod
     def of(cls, raster: Raster, meaning: Meaning, **metadata: Any) -> StoredImage:
@@ -48,13 +50,35 @@ class StoredImage(Metadata):
             unit=raster.unit if raster.spacing else None,
             kind=raster.kind,
             label_suffix=label_suffix(raster),
-            **{"geometry": raster.geometry, **metadata},
+            geometry=raster.geometry,
+            **metadata,
         )
 
     @property
     def chunks(self) -> tuple[int, ...]:
         """The (z, y, x) shape of the parts that the file is stored in."""
         return self.raster.by_axis(self.raster.chunks or self.raster.shape)[2:]
+
+    @property
+    def may_have_gaps(self) -> bool:
+        """Whether any pixel could be invalid, judged from the header."""
+        is_marked = (
+            self.raster.coding.has_alpha or self.raster.coding.nodata is not None or self.nodata is not None
+        )
+        is_marked = is_marked or self.raster.footprint is not None or self.dtype.kind == "f"
+        return is_marked or any(other.may_have_gaps for _, other in self.joined)
+
+    def with_channels_of(self, other: StoredImage, name: str) -> StoredImage:
+        """`other` is on the same grid, and may have one frame for all."""
+        frames, channels, *space = self.shape
+        return replace(
+            self,
+            shape=(frames, channels + other.shape[1], *space),
+            dtype=np.result_type(self.dtype, other.dtype),
+            joined=(*self.joined, (name, other)),
+            own_channels=self.own_channels or channels,
+            is_colour=False,
+        )
 
     def read(self, t: int, region: Region = EVERYWHERE) -> Block:
         """The pixels (C, Z, Y, X) in a (z, y, x) region of frame `t`, and which are valid (None for all)."""
@@ -65,9 +89,17 @@ class StoredImage(Metadata):
 
     def read_frames(self, times: slice, region: Region) -> Block:
         pixels, valid = self.meaning(self.raster, self.raster.read(times, region))
+        parts, checks = [pixels], [valid]
         if self.raster.footprint is not None:
-            covered = self.raster.footprint.read(times, region)[:, 0] != 0
-            valid = covered if valid is None else valid & covered
+            checks.append(self.raster.footprint.read(times, region)[:, 0] != 0)
+        for name, other in self.joined:
+            with reading(name):
+                more, known = other.read_frames(times if other.shape[0] > 1 else slice(None), region)
+            parts.append(np.broadcast_to(more, (len(pixels), *more.shape[1:])))
+            checks.append(None if known is None else np.broadcast_to(known, pixels[:, 0].shape).copy())
+        masks = [check for check in checks if check is not None]
+        pixels = np.concatenate(parts, axis=1, dtype=self.dtype) if self.joined else pixels
+        valid = reduce(np.logical_and, masks) if masks else None
         return pixels, None if valid is None or valid.all() else valid
 
     def whole(self) -> Image:
@@ -101,4 +133,4 @@ def label_suffix(raster: Raster) -> str:
         return ".nii.gz"
     if raster.kind == "zarr":
         return ".ome.zarr" if raster.geometry.is_ome else ".zarr"
-    return ".tif" if raster.kind == "tiff" or frames * depth > 1 else ".png"
+    return ".tif" if raster.kind in ("tiff", "gdal", "stack") or frames * depth > 1 else ".png"

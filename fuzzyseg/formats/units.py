@@ -13,6 +13,7 @@ _OME_NAMES = {  # short name: (OME-TIFF, OME-Zarr, millimetres)
     "ft": ("ft", "foot", 304.8),
     "angstrom": ("Å", "angstrom", 1e-7),
 }
+NAMES = tuple(_OME_NAMES)
 _SHORT_NAMES = {
     spelling.lower(): short for short, names in _OME_NAMES.items() for spelling in (short, *names[:2])
 } | {"micron": "um", "microns": "um", "\u03bcm": "um", "\\u00b5m": "um", "\\u00c5": "angstrom"}

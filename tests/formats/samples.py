@@ -1,5 +1,8 @@
 """Small seeded pictures, and files of them made by other libraries."""
 
+import itertools
+import pickle
+
 import nibabel
 import numpy as np
 import pydicom
@@ -31,6 +34,24 @@ def plane(image):
     """The only slice, as (Y, X) or (Y, X, C)."""
     assert image.shape[0] == image.shape[2] == 1
     return image.pixels[0, 0, 0] if image.shape[1] == 1 else np.moveaxis(image.pixels[0, :, 0], 0, -1)
+
+
+def regions(shape, block):
+    spans = [
+        [slice(i, i + step) for i in range(0, n, step)] for n, step in zip(shape[2:], block, strict=True)
+    ]
+    return list(itertools.product(range(shape[0]), itertools.product(*spans)))
+
+
+def assert_blocks_equal(stored, pixels, valid=None):
+    stored = pickle.loads(pickle.dumps(stored))
+    assert (stored.shape, stored.dtype) == (pixels.shape, pixels.dtype)
+    for t, region in regions(stored.shape, (3, 23, 19)):
+        block, block_valid = stored.read(t, region)
+        np.testing.assert_array_equal(block, pixels[t, :, *region], strict=True)
+        assert np.all(
+            (True if block_valid is None else block_valid) == (True if valid is None else valid[t, *region])
+        )
 
 
 def save_nifti(path, array, affine=OBLIQUE):

@@ -1,4 +1,3 @@
-import itertools
 import pickle
 import subprocess
 import sys
@@ -15,7 +14,16 @@ import zarr
 from fuzzyseg import formats
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import create_output, open_image, read_image
-from tests.formats.samples import UTM, blank, labels_for, noise, save_geotiff, save_nifti
+from tests.formats.samples import (
+    UTM,
+    assert_blocks_equal,
+    blank,
+    labels_for,
+    noise,
+    regions,
+    save_geotiff,
+    save_nifti,
+)
 
 VOLUME = noise(5, 40, 50, dtype="u2", high=9)
 RGB = noise(40, 50, 3)
@@ -63,24 +71,6 @@ SOURCES = {
     "2.ome.zarr": lambda path: save_ome_zarr(path, 2),
     "3.ome.zarr": lambda path: save_ome_zarr(path, 3),
 }
-
-
-def regions(shape, block):
-    spans = [
-        [slice(i, i + step) for i in range(0, n, step)] for n, step in zip(shape[2:], block, strict=True)
-    ]
-    return list(itertools.product(range(shape[0]), itertools.product(*spans)))
-
-
-def assert_blocks_equal(stored, pixels, valid=None):
-    stored = pickle.loads(pickle.dumps(stored))
-    assert (stored.shape, stored.dtype) == (pixels.shape, pixels.dtype)
-    for t, region in regions(stored.shape, (3, 23, 19)):
-        block, block_valid = stored.read(t, region)
-        np.testing.assert_array_equal(block, pixels[t, :, *region], strict=True)
-        assert np.all(
-            (True if block_valid is None else block_valid) == (True if valid is None else valid[t, *region])
-        )
 
 
 @pytest.mark.parametrize("name", SOURCES)
@@ -157,7 +147,13 @@ def test_blocks_in_any_order_and_twice_give_what_a_whole_write_gives(tmp_path, n
     )
     whole, chunked = tmp_path / f"whole{suffix}", tmp_path / f"chunked{suffix}"
     formats.write(whole, data, image, content)
-    with create_output(chunked, open_image(tmp_path / name), content, block=block, classes=3) as writer:
+    with create_output(
+        chunked,
+        open_image(tmp_path / name),
+        content,
+        block=block,
+        channels=3 if content == "memberships" else 1,
+    ) as writer:
         blocks = regions(image.shape, block)
         for t, region in [*blocks[::-1], blocks[1]]:
             writer.write(t, region, data[t, :, *region])
@@ -165,6 +161,31 @@ def test_blocks_in_any_order_and_twice_give_what_a_whole_write_gives(tmp_path, n
     expected, written = read_image(whole), read_image(chunked)
     np.testing.assert_array_equal(written.pixels, expected.pixels, strict=True)
     assert (written.spacing, repr(written.geometry)) == (expected.spacing, repr(expected.geometry))
+
+
+@pytest.mark.parametrize("name", ["tiled.tif", "rgba.tif", "geo.tif", "c.npy"])
+@pytest.mark.parametrize("suffix", [".tif", ".npy", ".nii", ".zarr"])
+@pytest.mark.parametrize("content", ["image", "overlay", "field"])
+def test_pictures_in_blocks_are_those_of_a_whole_write(tmp_path, name, suffix, content):
+    SOURCES[name](tmp_path / name)
+    image, stored, block = read_image(tmp_path / name), open_image(tmp_path / name), (3, 32, 32)
+    data = image.pixels if content == "image" else noise(1, 3, *image.shape[2:])
+    whole, chunked = tmp_path / f"whole{suffix}", tmp_path / f"chunked{suffix}"
+    formats.write(whole, data, image, content)
+    with create_output(
+        chunked, stored, content, block=block, channels=data.shape[1], dtype=data.dtype
+    ) as writer:
+        for t, region in regions(image.shape, block):
+            writer.write(t, region, data[t, :, *region], stored.read(t, region)[1])
+    expected, written = read_image(whole), read_image(chunked)
+    np.testing.assert_array_equal(written.pixels, expected.pixels, strict=True)
+    np.testing.assert_array_equal(written.valid, expected.valid)
+
+
+def test_a_tiny_store_that_declares_an_enormous_image_is_refused(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", shape=(900_000, 900_000), chunks=(16, 16), dtype="u1")
+    with pytest.raises(InputError, match=r"declares \(900000, 900000\).*1,000,000,000"):
+        open_image(tmp_path / "a.zarr")
 
 
 def test_several_processes_write_one_output(tmp_path):

@@ -35,7 +35,7 @@ def test_every_file_takes_labels_and_a_copy_in_its_default_formats(find, tmp_pat
         formats.write(target, image.pixels, image, "image")
         copy = read_image(target)
         np.testing.assert_array_equal(copy.valid, image.valid, path.name)
-        step = image.geometry.nodata == 0  # a valid sample that equals nodata steps aside
+        step = image.nodata == 0  # a valid sample that equals nodata steps aside
         np.testing.assert_allclose(copy.pixels, image.pixels, atol=step, err_msg=path.name, strict=True)
 
 
