@@ -19,6 +19,13 @@ Result = TypeVar("Result")
 _QUEUED_PER_WORKER = 64
 
 
+@dataclass(frozen=True, kw_only=True)
+class Divisible:
+    """A job that can share out its own work. It is given the `cluster` when it is a run's only job."""
+
+    cluster: Any = None
+
+
 @dataclass(frozen=True)
 class Failure:
     message: str

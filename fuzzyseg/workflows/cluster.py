@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, TypeVar
 
+import cloudpickle
 import dask
 import distributed
 
@@ -26,9 +28,14 @@ LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 5
 _LEAST_WORKER_MEMORY = 1 << 30
-# Ctrl-C reaches every process of the terminal. This one then closes the workers, without their tracebacks.
-_IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+# Ctrl-C and a hang-up reach every process of the terminal. This one then closes the workers, quietly.
+_IGNORE_TERMINAL = """import signal
+for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
+    signal.signal(getattr(signal, name), signal.SIG_IGN)
+"""
+_DASK_LOGGERS = ("dask", "distributed", "tornado", "asyncio", "concurrent.futures")
 _KILLED = "several workers died while working on it; give them more memory, or lower --max-memory"
+_OTHER_VERSION = f"a worker has fuzzyseg {{}}, and this is {__version__}; install the same on all of them"
 _CONNECTION_ERRORS = (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError)
 
 
@@ -40,8 +47,8 @@ class Cluster:
     threads: int
 
     def outcomes(self, function: Callable[[Any], Result], jobs: Sequence[Any]) -> Iterator[Result | Failure]:
-        """As `batch.run_locally`. A lone job that has a `cluster` field runs here, and hands out its own work."""
-        if len(jobs) == 1 and hasattr(jobs[0], "cluster"):
+        """As `batch.run_locally`. A lone job that is `Divisible` runs here, and hands out its own work."""
+        if len(jobs) == 1 and (isinstance(jobs[0], batch.Divisible) or hasattr(jobs[0], "cluster")):
             job = replace(jobs[0], files=jobs[0].files.anchored(), cluster=self)
             yield from batch.run_locally(function, [job], self.threads)
             return
@@ -51,15 +58,17 @@ class Cluster:
             yield from batch.run_on(self, function, anchored, workers=workers, threads=1)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> _Pending:
-        return _Pending(self.client.submit(_Sealed(function, arguments), pure=False))
+        return _Pending(self.client.submit(_sealed(function, *arguments), pure=False))
 
     def call(self, function: Callable[[Any], Result], job: Any) -> Result:
         with self._reporting_loss():
-            return self.client.submit(_Sealed(function, (job,)), pure=False).result()
+            return self.client.submit(_sealed(function, job), pure=False).result()
 
     def compute(self, graph: Any) -> Any:
         with self._reporting_loss():
-            return self.client.compute(graph, sync=True)
+            result = self.client.compute(graph, sync=True)
+            _check_workers(self.client)  # some may have joined meanwhile
+            return result
 
     @contextmanager
     def _reporting_loss(self) -> Iterator[None]:
@@ -73,19 +82,22 @@ class Cluster:
             ) from error
 
 
-@dataclass(frozen=True)
-class _Sealed:
-    """A call that Dask passes on without looking for tasks and keys in its arguments."""
+def _sealed(function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+    """A call in which Dask finds no tasks or keys, and which a worker of another version refuses.
 
-    function: Callable[..., Any]
-    arguments: tuple
+    Workers may join at any time. An inner function travels as code, so it is the same check on each of them.
+    """
+    call = cloudpickle.dumps((function, arguments))
 
-    def __call__(self) -> Any:
+    def fuzzyseg() -> Result:
+        package = import_module("fuzzyseg")
+        if package.__version__ != __version__:
+            raise FuzzysegError(_OTHER_VERSION.format(package.__version__))
+        function, arguments = cloudpickle.loads(call)
         with use_threads(1):  # a worker has a thread for each of its cores
-            return self.function(*self.arguments)
+            return function(*arguments)
 
-    def __repr__(self) -> str:
-        return "fuzzyseg"
+    return fuzzyseg
 
 
 @dataclass(frozen=True)
@@ -108,8 +120,8 @@ def connect(
     threads = threads or available_cores()
     with ExitStack() as stack:
         if not os.environ.get("FUZZYSEG_DEBUG"):  # whatever matters reaches the user as an error of one line
-            stack.callback(logging.disable, logging.NOTSET)
-            logging.disable()
+            for logger in map(logging.getLogger, _DASK_LOGGERS):
+                logger.handlers, logger.propagate = [logging.NullHandler()], False
             warnings.filterwarnings("ignore", module=r"(dask|distributed)(\.|$)")
         if address == LOCAL:
             local, max_memory = _start_local(stack, threads, max_memory or memory.default_limit())
@@ -117,8 +129,9 @@ def connect(
         client = stack.enter_context(_client(address))
         if not client.nthreads():
             note(f"waiting for the first worker to join {address}")
-        worker_limit = _check_a_worker(client)
-        yield Cluster(client, max_memory or worker_limit, threads)
+            client.wait_for_workers(1)
+        _check_workers(client)
+        yield Cluster(client, max_memory or _worker_limit(client), threads)
 
 
 def _start_local(stack: ExitStack, threads: int, max_memory: int) -> tuple[distributed.LocalCluster, int]:
@@ -138,7 +151,7 @@ def _start_local(stack: ExitStack, threads: int, max_memory: int) -> tuple[distr
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
         memory_limit=0,  # the tasks keep to their own limit
-        preload=[_IGNORE_INTERRUPT],
+        preload=[_IGNORE_TERMINAL],
         silence_logs=logging.CRITICAL + 1,
     )
     return stack.enter_context(local), for_workers // most_workers
@@ -156,23 +169,25 @@ def _client(address: str) -> distributed.Client:
         ) from error
 
 
-def _check_a_worker(client: distributed.Client) -> int:
-    """Check that a worker can run our tasks, and return the default memory limit for the workers."""
-    try:
-        version, limit = client.submit(_describe_worker, pure=False).result()
-    except Exception as error:
-        raise FuzzysegError(
-            f"the cluster cannot run fuzzyseg ({type(error).__name__}); "
-            "start its scheduler and workers from an environment like this one"
-        ) from error
-    if version != __version__:
-        raise FuzzysegError(
-            f"the workers have fuzzyseg {version}, and this is {__version__}; install the same"
-        )
+def _check_workers(client: distributed.Client) -> None:
+    versions = client.run(lambda: import_module("fuzzyseg").__version__, on_error="return")
+    for version in versions.values():
+        if isinstance(version, OSError):  # it has just left
+            continue
+        if not isinstance(version, str):
+            raise FuzzysegError(
+                f"the cluster cannot run fuzzyseg ({type(version).__name__}); "
+                "start its workers from an environment like this one"
+            )
+        if version != __version__:
+            raise FuzzysegError(_OTHER_VERSION.format(version))
+
+
+def _worker_limit(client: distributed.Client) -> int:
+    """The default memory limit, which the smallest worker can meet."""
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     limits = [int(memory.DEFAULT_SHARE * each["memory_limit"]) for each in workers if each["memory_limit"]]
-    return min([limit, *limits])
-
-
-def _describe_worker() -> tuple[str, int]:
-    return __version__, memory.default_limit()
+    return min(
+        [*client.run(memory.default_limit, on_error="ignore").values(), *limits],
+        default=memory.default_limit(),
+    )

@@ -94,14 +94,15 @@ def shown_channels(image: Image) -> np.ndarray:
         return pixels.mean(axis=1, dtype=np.float32, keepdims=True)
 
 
-def display_range(image: Image | StoredImage) -> Range:
-    """What to show as black and as white. 8-bit samples are stretched only if they span under half their range."""
+def display_range(image: Image | StoredImage, *, always: bool = False) -> Range:
+    """What to show as black and as white. 8-bit samples are stretched only if they are dim, or `always`."""
     step = math.ceil(math.sqrt(math.prod(image.shape) / image.shape[1] / _STRETCH_SAMPLES))
     small = subsampled(image, (1, step, step))
     samples = np.moveaxis(shown_channels(small), 1, 0)
     samples = samples if small.valid is None else samples[:, small.valid]
     low, high = central_range(samples) if samples.size else _EIGHT_BITS
-    return _EIGHT_BITS if small.pixels.dtype == np.uint8 and not 0 < high - low < 128 else (low, high)
+    stretches = low < high and (always or high - low < 128)
+    return (low, high) if stretches or small.pixels.dtype != np.uint8 else _EIGHT_BITS
 
 
 def central_range(samples: np.ndarray) -> Range:

@@ -51,7 +51,15 @@ def _evaluated(job: SegmentJob) -> Record:
     files = Files(name, path, sides if "truth" in sides else {}, spellings=job.files.spellings)
     try:
         return evaluate_file(
-            EvaluateJob(files, (), job.log_base, None, job.max_memory, is_mask=job.binary is not None)
+            EvaluateJob(
+                files,
+                (),
+                job.log_base,
+                None,
+                job.max_memory,
+                is_mask=job.binary is not None,
+                per_slice=job.per_slice,
+            )
         )
     except InputError as error:
         raise InputError(f"its output {name} is kept, and cannot be judged: {error}") from error

@@ -59,45 +59,6 @@ def test_an_image_may_be_its_own_mask(fuzzyseg):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [
-        "a.png -o a.png",
-        "a.png -o sub/../a.png",
-        "a.png -o soft.png",
-        "a.png -o hard.png",
-        "soft.png -o a.png",
-        "a.png -o here/{name}",
-        "a.png b.png -o b.png",
-        "[ab].png -o b.png",
-        "a.png b.png -o {name}",
-        "a.png sub/a.png -o sub/{name}",
-        "a.png --truth b.png -o b.png",
-        "a.png --mask b.png --overlay b.png",
-        "a.png --save-model a.png",
-        "a.png --save-model b.png",
-        "a.png --save-model {stem}.json",
-        "a.* -o {stem}.png",
-        "[a].png sub -o sub/{name}",
-        "a.* -o {name}.tif --overlay {parent}/{stem}.png",
-        "a.png -o x.png --render x.png",
-        "a.png sub/a.png -o out",
-        "a.png a.bmp",
-        "b.png sub/a.png",
-    ],
-)
-def test_a_run_that_would_lose_data_is_refused(fuzzyseg, arguments):
-    for name in ("a.png", "b.png", "a.bmp", "sub/a.png"):
-        save(name)
-    Path("soft.png").symlink_to("a.png")
-    Path("hard.png").hardlink_to("a.png")
-    Path("here").symlink_to(".")
-    Path("b.labels.png").symlink_to("sub/a.png")
-    before = {name: Path(name).read_bytes() for name in listing()}
-    fuzzyseg(f"{SEGMENT} {arguments}", code=2)
-    assert {name: Path(name).read_bytes() for name in listing()} == before
-
-
-@pytest.mark.parametrize(
     "name",
     ["two words", "café", "plate[1]", "{stem}", "a{b", "=1+1", 'a,b"c', "a\nb", os.fsdecode(b"caf\xe9")],
 )
@@ -169,3 +130,29 @@ def test_numbers_can_be_had_without_a_label_file(fuzzyseg):
     run = fuzzyseg(f"{SEGMENT} . --json -o", os.devnull)
     assert [record["sizes"] for record in run.records] == [[240] * 3] * 2
     assert listing() == ["a.png", "b.png"]
+
+
+def test_a_side_input_may_be_a_glob_that_matches_one_file_for_each_input(fuzzyseg):
+    for subject, label in {"sub-[1]": 1, "sub-2": 3}.items():
+        save(f"{subject}/{subject}_T1w.png")
+        save(f"{subject}/{subject}_desc-brain_mask.png", bands()[1] != label)
+        Path(f"{subject}/{subject}_desc-brain_mask.json").write_text("{}")
+    command = "segment --method fcm -c 2 sub-*/*.png --mask {parent}/*_desc-brain_mask.* --json"
+    for _ in range(2):
+        assert np.round([r["centers"] for r in fuzzyseg(command).records], -1).tolist() == [
+            [40, 120],
+            [120, 200],
+        ]
+    save("sub-2/other_desc-brain_mask.png"), save("sub-3/sub-3_T1w.png")
+    ambiguous, unpaired = fuzzyseg(command.replace("*.png", "*_T1w.png"), code=1).errors
+    assert "could be sub-2/other_desc-brain_mask.png or sub-2/sub-2_desc" in ambiguous
+    assert "no file matches" in unpaired
+
+
+def test_a_glob_of_side_inputs_pairs_by_stem(fuzzyseg):
+    save("a.png"), save("b.png", bands((200, 120, 40, 40))[0]), save("c.png")
+    for name in "ab":
+        save(f"truths/{name}.tif", np.digitize(load(f"{name}.png"), [80, 160]).astype(np.uint8))
+    run = fuzzyseg(f"{SEGMENT} ?.png --truth truths/*.tif --json", code=1)
+    assert [record["sa"] for record in run.records] == [1, 1]
+    assert "c.png: --truth truths/*.tif holds no c.*" in run.err

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -38,6 +39,26 @@ def test_a_closed_pipe_ends_the_run_quietly():
 
 
 @posix
+@pytest.mark.parametrize(
+    ("ending", "code", "printed", "errors"),
+    [
+        (">&-", 0, 0, 0),
+        ("--json >&-", 1, 0, 1),
+        ("--json gone.png 2>&-", 1, 1, 0),
+        ("--json --nodata 300 2>/dev/full", 0, 1, 0),
+        ("<&- >&- 2>&-", 0, 0, 0),
+    ],
+)
+def test_a_closed_stream_costs_only_what_was_bound_for_it(ending, code, printed, errors):
+    if "/dev/full" in ending and not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    save("a.png")
+    run = subprocess.run(f"{shlex.join(SEGMENT)} a.png {ending}", shell=True, capture_output=True)
+    assert (run.returncode, run.stdout.count(b"\n"), run.stderr.count(b"\n")) == (code, printed, errors)
+    np.testing.assert_array_equal(load("a.labels.png"), bands()[1])
+
+
+@posix
 def test_a_full_disk_leaves_the_old_output():
     import resource
 
@@ -66,14 +87,14 @@ cli.main()
 
 
 @posix
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (1, 129)])
 def test_a_signal_stops_a_busy_worker_and_leaves_only_whole_files(number, code):
     save("in/a.png"), save("in/b.png")
     process = subprocess.Popen(
         [sys.executable, "-c", STALL_WHILE_WRITING, *SEGMENT[3:], "in", "-o", "out", "-j", "1", "--csv"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     try:
         deadline = time.monotonic() + 60

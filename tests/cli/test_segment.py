@@ -9,6 +9,7 @@ import tifffile
 from skimage.metrics import peak_signal_noise_ratio
 
 import fuzzyseg as api
+from fuzzyseg import formats
 from fuzzyseg.workflows import batch
 from tests.cli.conftest import bands, listing, load, save
 
@@ -82,11 +83,12 @@ def test_the_overlay_marks_only_boundaries(fuzzyseg):
     assert changed.all(axis=0).nonzero()[0].tolist() == changed.any(axis=0).nonzero()[0].tolist() == [9, 19]
 
 
-@pytest.mark.parametrize(("choice", "label"), [("2", 2), ("brightest", 3), ("darkest", 1)])
-def test_binary_writes_one_class(fuzzyseg, choice, label):
-    save("a.png"), save("truth.png", bands()[1] == label)
+@pytest.mark.parametrize(("choice", "labels"), [("2", 2), ("3,1", [1, 3]), ("brightest", 3), ("darkest", 1)])
+def test_binary_writes_the_chosen_classes(fuzzyseg, choice, labels):
+    chosen = np.isin(bands()[1], labels)
+    save("a.png"), save("truth.png", chosen)
     assert fuzzyseg(f"{FCM} a.png -c 3 --binary {choice} -o b.png --truth truth.png --json").record["sa"] == 1
-    np.testing.assert_array_equal(load("b.png"), (bands()[1] == label) * 255)
+    np.testing.assert_array_equal(load("b.png"), chosen * 255)
 
 
 @pytest.mark.parametrize("choice", ["brightest", "darkest"])
@@ -189,6 +191,10 @@ def test_jobs_survive_pickling(fuzzyseg, monkeypatch):
         ("-c 3 --memberships u.png", "floating-point"),
         ("-c 3 --method fcm --field f.tif", "--bias-field"),
         ("-c 3 --binary 4", "no class 4"),
+        ("-c 3 --binary 2,4", "no class 4"),
+        ("-c 3 --binary 2,darkest", "such as 2 or 2,3"),
+        ("-c 3 --report run.png", "run.html"),
+        ("-c 3 --by-frame", "--csv"),
         ("-c 3 --json --csv", "one of them"),
         ("-c 3 -o - --json", "standard output"),
         ("-c 3 -o - --overlay -", "standard output"),
@@ -276,3 +282,35 @@ def test_overlay_lines_widen_with_the_image(fuzzyseg):
         save("a.png", bands((40, 200), shape=(8, side))[0])
         fuzzyseg(f"{FCM} a.png -c 2 --overlay o.png")
         assert (load("o.png")[4] == (255, 0, 96)).all(axis=1).sum() == width
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [(np.uint8, 0.05), (np.uint16, 2), (np.float32, 1e-6)])
+def test_the_overlay_of_a_dim_image_is_stretched(fuzzyseg, dtype, gain):
+    np.save("a.npy", (bands()[0] * float(gain)).astype(dtype))
+    fuzzyseg(f"{FCM} a.npy -c 3 --overlay o.png")
+    assert load("o.png")[:, :8].mean() < 40 < 215 < load("o.png")[:, 22:].mean()
+
+
+def test_the_summary_stays_short_with_many_bands(fuzzyseg):
+    np.save("a.npy", np.dstack([bands(seed=seed)[0] for seed in range(156)]))
+    (line,) = fuzzyseg(f"{FCM} a.npy -c 3 --axes YXC").out.splitlines()
+    assert "means of 156 channels" in line
+    assert len(line) < 120
+
+
+def test_records_and_outputs_say_what_made_them_and_not_where(fuzzyseg, folder):
+    save("a.png"), save("roi.png", bands()[1] > 0)
+    words = f"{FCM} -c 3 --fuzziness 1.5 --nodata nan --binary 2,3 --json --mask"
+    record = fuzzyseg(words, folder / "roi.png", folder / "a.png", "-o", "l.tif", "--overlay", "o.png").record
+    options = {"classes": 3, "method": "fcm", "fuzziness": 1.5, "nodata": "nan", "mask": "roi.png"}
+    expected = {"version": api.__version__, "options": options | {"binary": [2, 3]}}
+    assert {key: record[key] for key in expected} == expected
+    assert formats.provenance_of(Path("l.tif")) == formats.provenance_of(Path("o.png")) == expected
+    fuzzyseg(f"{words} roi.png a.png -o again.tif -j 1")
+    assert Path("again.tif").read_bytes() == Path("l.tif").read_bytes()
+
+
+def test_a_result_names_the_model_that_made_it(fuzzyseg):
+    save("a.png")
+    options = fuzzyseg(f"{FCM} a.png -c 3 --save-model m.json --json").record["options"]
+    assert options["model"]["checksum"] == json.loads(Path("m.json").read_text())["checksum"]

@@ -48,7 +48,7 @@ def preview(image: Image, labels: np.ndarray) -> Preview:
     t = len(labels) // 2
     valid = None if image.valid is None else image.valid[t : t + 1]
     image, labels = replace(image, pixels=image.pixels[t : t + 1], valid=valid), labels[t, 0]
-    limits = pictures.display_range(image)
+    limits = pictures.display_range(image, always=True)
     views = [_view(image, labels, across, limits) for across in range(3 if len(labels) > 1 else 1)]
     return Preview(views, *_histograms(image, labels))
 
@@ -90,6 +90,9 @@ def _view(image: Image, labels: np.ndarray, across: int, limits: Range) -> View:
         shown, plane = shown[::-1], plane[::-1]
     steps = tuple(math.ceil(length / _SIDE) for length in plane.shape[::-1])
     picture = PIL.Image.fromarray(np.ascontiguousarray(shown if image.is_colour else shown[..., 0]))
+    aspect = plane.shape[1] / plane.shape[0]
+    for axis, length in enumerate(plane.shape):  # lines on a small image stay thin
+        plane = plane.repeat(_SIDE // length, axis) if 2 * length <= _SIDE else plane
     # A small pixel is on a line if any of those that it stands for is, so that no speck or crack is lost.
     lines = _any_of(_any_of(pictures.boundaries(plane), steps[1]).T, steps[0]).T
     layer = PIL.Image.fromarray(lines.astype(np.uint8, order="C"))
@@ -99,7 +102,7 @@ def _view(image: Image, labels: np.ndarray, across: int, limits: Range) -> View:
     return View(
         _encoded(picture.reduce(steps), "JPEG", quality=70),
         _encoded(layer, "PNG", transparency=0, compress_level=1),
-        stretch * plane.shape[1] / plane.shape[0],
+        stretch * aspect,
     )
 
 
