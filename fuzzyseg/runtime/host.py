@@ -17,6 +17,11 @@ _CACHE_LINE = 64
 np.empty(31 << 20, np.uint8)
 
 
+def is_on_gpu(array: Any) -> bool:
+    # The arrays of numba's CUDA simulator have only the second.
+    return hasattr(array, "__cuda_array_interface__") or hasattr(array, "copy_to_host")
+
+
 class Device:
     prefers_arithmetic = False
     """Whether working a value out again at each neighbour beats storing it and reading it back."""
@@ -30,6 +35,9 @@ class Device:
     def upload(self, array: Any) -> Planes:
         """`array` in a form that kernels on this device can read."""
         return np.require(array, requirements=["C", "A"])
+
+    def download(self, array: Planes) -> np.ndarray:
+        return array
 
     def run_pixels(self, function: kernel, span: range, args: tuple, work: int, sums: int) -> np.ndarray:
         return function.run(span, args, work, sums)

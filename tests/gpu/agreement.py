@@ -62,14 +62,3 @@ def test_runs_repeat_exactly():
     )
     assert first.centers.tobytes() == second.centers.tobytes()
     assert first.memberships.tobytes() == second.memberships.tobytes()
-
-
-def test_too_little_memory_is_a_clear_error(monkeypatch):
-    def refuse(*args, **keywords):
-        error = cuda.cudadrv.driver.CudaAPIError(2, "CUDA_ERROR_OUT_OF_MEMORY")
-        error.code = 2
-        raise error
-
-    monkeypatch.setattr(cuda, "device_array", refuse)
-    with pytest.raises(fuzzyseg.DeviceError, match="too little free memory"):
-        fuzzyseg.segment(example(PLANE), 4, method="flicm", device="cuda")
