@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.runtime.compiler import kernel, routine
-from fuzzyseg.runtime.lanes import At, Planes, Slots, minimum
+from fuzzyseg.runtime.lanes import At, Planes, Slots, minimum, where
 
 _BEYOND = np.float32(1e30)
+_SCANS = 4  # more cost as much as they save the flood
 
 
 def _neighbours(grid: Grid) -> tuple[int, ...]:
@@ -32,17 +35,21 @@ def _erode(grid: Grid, source: Planes, radius: int, is_round: bool) -> Planes:
     steps = steps[steps[:, 2] == 0]
     room = radius**2 - (steps**2).sum(1) * is_round
     offsets, half_widths = (steps @ grid.strides)[room >= 0], np.sqrt(room[room >= 0]).astype(int)
-    eroded, spare = np.full((2, grid.length), _BEYOND)
+    eroded, spare = np.full(grid.length, _BEYOND), np.full(grid.length, _BEYOND)
     for half_width in range(radius, -1, -1):
         grid.run(_widen, eroded, source, offsets[half_widths == half_width], spare)
         eroded, spare = spare, eroded
     return eroded
 
 
+def in_float_order(bits: Any) -> Any:
+    """The bits of float32 values as integers that sort alike, or the other way round."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
 def _push(heap: np.ndarray, size: int, bits: np.ndarray, at: int) -> int:
     """Add a pixel to a binary heap, as one integer that sorts like its float32 value, whose `bits` are given."""
-    value = np.int64(bits[at])
-    entry, place = (value ^ (value >> 31 & 0x7FFFFFFF)) << 32 | at, size
+    entry, place = in_float_order(np.int64(bits[at])) << 32 | at, size
     while place and heap[(place - 1) // 2] < entry:
         heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
     heap[place] = entry
@@ -61,23 +68,43 @@ def _pop_highest(heap: np.ndarray, size: int) -> int:
 
 
 @routine
-def _reconstruct(marker: Planes, limit: Planes, span: tuple, neighbours: tuple, scratch: tuple) -> None:
-    """Vincent's scan each way. What has to travel against both goes highest first, so no pixel rises twice."""
-    (bits, heap, stack), half, size = scratch, len(neighbours) // 2, 0
-    for at in range(span[0], span[1]):
-        value = marker[np.uint64(at)]
-        for j in range(half):
-            value = max(value, marker[np.uint64(at + neighbours[j])])
-        marker[np.uint64(at)] = min(value, limit[np.uint64(at)])
-    for at in range(span[1] - 1, span[0] - 1, -1):
-        value, lowest_open = marker[np.uint64(at)], _BEYOND
-        for j in range(half):
-            near = np.uint64(at - neighbours[j])
-            value = max(value, marker[near])
-            lowest_open = min(lowest_open, marker[near] if marker[near] < limit[near] else _BEYOND)
-        marker[np.uint64(at)] = value = min(value, limit[np.uint64(at)])
-        if lowest_open < value:
-            size = _push(heap, size, bits, at)
+def _scan(marker: Planes, limit: Planes, span: tuple, neighbours: tuple, direction: int) -> None:
+    """Raise each pixel to its neighbours that came before. Those of earlier rows are taken a run at a time."""
+    half = len(neighbours) // 2
+    length = -neighbours[half - 2]  # the longest run with no pixel diagonally above another
+    for run in range(span[0], span[1], length):
+        count = min(length, span[1] - run)
+        first = run if direction > 0 else span[0] + span[1] - run - count
+        own, ceiling = marker[first : first + count], limit[first : first + count]
+        for j in range(half - 1):
+            near = marker[first + direction * neighbours[j] :]
+            for x in range(count):
+                own[x] = near[x] if near[x] > own[x] else own[x]
+        value = marker[first - 1 if direction > 0 else first + count]
+        for step in range(count):
+            x = np.uint64(step if direction > 0 else count - 1 - step)
+            value = own[x] if own[x] > value else value
+            own[x] = value = ceiling[x] if ceiling[x] < value else value
+
+
+@kernel
+def _find_springs(
+    at: At, work: Slots, sums: Slots, marker: Planes, limit: Planes, neighbours: tuple, out: Planes
+) -> None:
+    """The pixels that can still raise a neighbour, after a backward scan."""
+    lowest_open = marker[at]
+    for j in range(len(neighbours) // 2):
+        near = at - neighbours[j]
+        lowest_open = minimum(lowest_open, where(marker[near] < limit[near], marker[near], marker[at]))
+    out[at] = where(lowest_open < marker[at], 1.0, 0.0)
+
+
+@routine
+def _flood(marker: Planes, limit: Planes, springs: np.ndarray, neighbours: tuple, scratch: tuple) -> None:
+    """Highest first, so that no pixel rises twice."""
+    (bits, heap, stack), size = scratch, 0
+    for index in range(len(springs)):
+        size = _push(heap, size, bits, springs[index])
     while size:
         stack[0], size, depth = _pop_highest(heap, size), size - 1, 1
         value = marker[stack[0]]
@@ -93,19 +120,31 @@ def _reconstruct(marker: Planes, limit: Planes, span: tuple, neighbours: tuple, 
                         stack[depth], depth = near, depth + 1
 
 
+def _reconstruct(grid: Grid, marker: Planes, limit: Planes) -> None:
+    """Vincent's hybrid: scans each way, and then a flood for what has to wind further."""
+    neighbours, is_spring = _neighbours(grid), grid.plane(np.uint8)
+    for turn in range(_SCANS):
+        _scan(marker, limit, (grid.span.start, grid.span.stop), neighbours, (-1) ** turn)
+    grid.run(_find_springs, marker, limit, neighbours, is_spring)
+    heap, stack = np.empty(2 * grid.length, np.int64), np.empty(grid.length, np.int64)
+    _flood(
+        marker, limit, np.flatnonzero(is_spring.view(bool)), neighbours, (marker.view(np.int32), heap, stack)
+    )
+
+
 def open_and_close(image: np.ndarray, valid: np.ndarray, radius: int, is_round: bool) -> np.ndarray:
     """An opening, then a closing, by reconstruction of a (z, y, x) image with a square or a disc."""
     grid = Grid(image.shape, radius)
-    inside, plane = grid.plane(bool), grid.plane()
-    grid.view(inside)[:], grid.view(plane)[:] = valid, image
-    heap, stack = np.empty(2 * grid.length, np.int64), np.empty(grid.length, np.int64)
+    outside, plane = np.ones(grid.length, bool), grid.plane()
+    grid.view(outside)[:], grid.view(plane)[:] = valid == 0, image
     for _ in range(2):  # a closing is the opening of the negative
-        source = grid.mirror(np.where(inside, plane, _BEYOND)[None])[0]
-        marker = np.where(inside, _erode(grid, source, radius, is_round), -_BEYOND)
-        span, scratch = (grid.span.start, grid.span.stop), (marker.view(np.int32), heap, stack)
-        _reconstruct(marker, np.where(inside, plane, -_BEYOND), span, _neighbours(grid), scratch)
-        plane = -marker
-    return grid.view(np.where(inside, plane, 0))
+        plane[outside] = _BEYOND
+        marker = _erode(grid, plane, radius, is_round)
+        marker[outside] = plane[outside] = -_BEYOND
+        _reconstruct(grid, marker, plane)
+        plane = np.negative(marker, out=marker)
+    plane[outside] = 0
+    return grid.view(plane)
 
 
 def _spread_over_plateau(
@@ -160,7 +199,7 @@ def watershed(relief: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Each valid pixel's basin, from 1: the regional minimum that it reaches by way of its lowest neighbours."""
     grid = Grid(relief.shape, 1)
     plane = np.full(grid.length, _BEYOND)
-    grid.view(plane)[:] = np.where(valid, relief, _BEYOND)
-    downhill, queue, basins = grid.planes(3, np.int64)
+    np.copyto(grid.view(plane), relief, where=valid)
+    downhill, queue, basins = (grid.plane(np.int32 if grid.length < 2**31 else np.int64) for _ in range(3))
     _drain(plane, (grid.span.start, grid.span.stop), _neighbours(grid), downhill, queue, basins)
     return grid.view(basins)

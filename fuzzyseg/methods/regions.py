@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzzyseg.core.fuzzy import harden, pull, pull_slots, store, to_memberships
 from fuzzyseg.core.grid import Grid, spread_out
-from fuzzyseg.core.morphology import watershed
+from fuzzyseg.core.morphology import in_float_order, watershed
 from fuzzyseg.core.steps import Data, partition
 from fuzzyseg.engine.color import colors_to_features
 from fuzzyseg.engine.method import Method, Parameter
@@ -87,11 +87,12 @@ class Superpixels(Regions):
 
     def describe(self) -> np.ndarray:
         starts, medians = self.sizes.cumsum() - self.sizes, []
-        for channel in self.grid.view(self.scene.source)[:, self.valid]:
-            by_value = channel.argsort()
-            ranks = np.sort(self.region_of[by_value] << 32 | np.arange(len(channel))) & 0xFFFFFFFF
-            middles = [channel[by_value[ranks[starts + (self.sizes - lower) // 2]]] for lower in (0, 1)]
-            medians.append(np.mean(middles, 0))
+        middles = starts + np.array([self.sizes // 2, (self.sizes - 1) // 2])
+        for channel in self.grid.view(self.scene.source):
+            keys = np.left_shift(self.region_of, 32, dtype=np.int64)  # one sort, by region and then by value
+            keys += in_float_order(channel[self.valid].view(np.int32))
+            keys.sort()
+            medians.append(in_float_order(keys[middles].astype(np.int32)).view(np.float32).mean(0))
         return colors_to_features(np.transpose(medians), self.scene.color_space, self.scene.scale).T
 
 
