@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fuzzyseg.core.filters import valid_as_planes
 from fuzzyseg.core.fuzzy import power, weighted_means
+from fuzzyseg.core.grid import Grid
 from fuzzyseg.core.smooth_fields import PolynomialField, WideGaussian
 from fuzzyseg.core.steps import Data, objective, partition
 from fuzzyseg.engine.method import Method, Parameter
@@ -19,6 +21,9 @@ from fuzzyseg.engine.solvers.fcm import Fcm
 from fuzzyseg.methods.classical import AHMED, alpha, with_neighbours
 from fuzzyseg.runtime.compiler import kernel
 from fuzzyseg.runtime.lanes import At, Planes, Slots, log, maximum, where
+
+_MINIATURE_PIXELS = 1 << 19
+_TILE = 8
 
 
 @kernel
@@ -74,14 +79,22 @@ class _WithField(Fcm):
 
 
 class LogBias(_WithField):
-    """fcm-s on the logarithm of the image, less a blurred residual."""
+    """fcm-s on the logarithm of the image, less a blurred residual.
+
+    The field takes a hundred iterations to settle, so a large image starts from the fit of a miniature.
+    """
+
+    first_bias: np.ndarray | None = None
+    """The miniature's, as (channel, z, y, x)."""
+    first_sweeps = 0
 
     def __init__(self, scene: Scene, settings: Settings) -> None:
         super().__init__(scene, settings)
         grid, scale = scene.grid, scene.scale
         self.logs = grid.planes(scene.channels)
         grid.run(_logarithm, scene.image, grid.valid, scale.black, scale.grey, self.logs)
-        self.blur = WideGaussian(grid, settings.params["blur"] or max(min(grid.shape[1:]), 1) / 12)
+        self.sigma = settings.params["blur"] or max(min(grid.shape[1:]), 1) / 12
+        self.blur = WideGaussian(grid, self.sigma)
         coverage = valid_as_planes(grid)[0]
         self.blur(coverage, coverage)
         self.inverse_coverage = grid.counted / np.maximum(coverage, 1e-6)
@@ -95,9 +108,49 @@ class LogBias(_WithField):
     def data(self, centers: np.ndarray, image: Planes | None = None) -> Data:
         return super().data(self._to_log(centers), self.blended if image is None else image)
 
+    def _miniature(self) -> LogBias | None:
+        """A solver for small tiles from all over a large image, pushed together."""
+        grid = self.grid
+        shrinking = min(
+            round((grid.count / _MINIATURE_PIXELS) ** (1 / len(grid.axes))), int(self.sigma / _TILE)
+        )
+        if shrinking < 2:
+            return None
+        kept = np.ix_(*(np.arange(size) // _TILE % shrinking == 0 for size in grid.shape))
+        valid = grid.view(grid.valid)[kept] > 0
+        if not valid.any():
+            return None
+        small = Grid(valid.shape, grid.reach)
+        image = small.load(grid.view(self.scene.image)[:, *kept], valid if grid.is_masked else None, None)
+        settings = replace(self.settings, params={**self.settings.params, "blur": self.sigma / shrinking})
+        return LogBias(replace(self.scene, grid=small, image=image, source=image), settings)
+
+    def start(self, classes: int) -> np.ndarray:
+        if (miniature := self._miniature()) and len((fit := miniature.fit(classes, None)).centers) == classes:
+            self.first_bias, self.first_sweeps = miniature.grid.view(miniature.log_bias), fit.iterations
+            return fit.centers
+        return super().start(classes)
+
+    def conclude(self, centers: np.ndarray) -> dict[str, Any]:
+        return {"first_sweeps": self.first_sweeps}
+
+    def adopt(self, fit: Fit) -> None:
+        in_all = replace(
+            fit, iterations=fit.iterations + fit.statistics.get("first_sweeps", 0), statistics={}
+        )
+        if miniature := self._miniature():
+            miniature.adopt(in_all)
+            self.first_bias = miniature.grid.view(miniature.log_bias)
+        super().adopt(fit if miniature else in_all)
+
     def begin(self, centers: np.ndarray) -> None:
-        self.current, self.log_bias = self.grid.planes(len(centers)), self.grid.planes(len(self.logs))
-        self.unbiased = self.logs.copy()
+        grid = self.grid
+        self.current, self.log_bias = grid.planes(len(centers)), grid.planes(len(self.logs))
+        if self.first_bias is not None:
+            sizes = zip(grid.shape, self.first_bias.shape[1:], strict=True)
+            nearest = np.ix_(*(np.arange(size) * small // size for size, small in sizes))
+            grid.view(self.log_bias)[:] = self.first_bias[:, *nearest] * grid.view(grid.valid)
+        self.unbiased = self.logs - self.log_bias
         self._blend()
 
     def step(self, centers: np.ndarray) -> np.ndarray:
