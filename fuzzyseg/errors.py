@@ -2,7 +2,10 @@
 
 
 class FuzzysegError(Exception):
-    """Something the user can put right. The message gives the cause and the remedy, on one line."""
+    """Something the user can put right. The message gives the cause and the remedy, on one line.
+
+    It names an option by its Python keyword, in backticks. The commands respell those as their flags.
+    """
 
 
 class UsageError(FuzzysegError, ValueError):

@@ -31,12 +31,12 @@ class Noise:
 
     def __post_init__(self) -> None:
         if self.gaussian is not None and self.gaussian_var is not None:
-            raise UsageError("--gaussian and --gaussian-var set the same noise; give one of them")
+            raise UsageError("`gaussian` and `gaussian_var` set the same noise; give one of them")
         for kind, amount in self.amounts.items():
             limit = _UPPER_LIMITS.get(kind, math.inf)
             if not (math.isfinite(amount) and 0 <= amount <= limit):
                 allowed = f"from 0 to {limit:g}" if kind in _UPPER_LIMITS else "a finite number, 0 or more"
-                raise UsageError(f"--{kind.replace('_', '-')} must be {allowed}, not {amount:g}")
+                raise UsageError(f"`{kind}` must be {allowed}, not {amount:g}")
 
     @property
     def amounts(self) -> dict[str, float]:

@@ -16,7 +16,7 @@ IMAGE = noisy(40 + 60 * TRUTH, 10)
 
 
 def test_docstring_example():
-    assert doctest.testmod(api) == (0, 1)
+    assert doctest.testmod(api) == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ class TestModel:
         [
             (lambda text: text[:99], "truncated"),
             (lambda text: "[]", "not a fuzzyseg model"),
-            (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade"),
+            (lambda text: text.replace('"version": 2', '"version": 3'), "upgrade"),
             (lambda text: text.replace('"classes": 4', '"classes": 3'), "edited or damaged"),
         ],
     )
@@ -189,7 +189,7 @@ class TestModel:
             segment(np.dstack([IMAGE] * 3), model=Model.from_json(stored), channel_axis=-1)
 
     def test_refuses_options_that_it_fixes(self, stored):
-        with pytest.raises(UsageError, match="fixes fuzziness"):
+        with pytest.raises(UsageError, match="fixes `fuzziness`"):
             segment(IMAGE, model=Model.from_json(stored), fuzziness=3)
 
     @pytest.mark.parametrize(

@@ -1,68 +1,104 @@
-"""Visits a large frame block by block, which keeps the working planes small enough for the cache."""
+"""Cutting an image into blocks, and adding up one result for each.
+
+Blocks keep the working planes small enough for the cache, and let an image be larger than memory.
+"""
 
 from __future__ import annotations
 
-import functools
-import operator
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fuzzyseg.engine.frame import Box, Frame, Summand, boxes, with_halo
-from fuzzyseg.engine.labelling import block_labels, block_memberships
-from fuzzyseg.engine.model import Model
-from fuzzyseg.engine.options import Options
-from fuzzyseg.engine.sampling import SAMPLE_PIXELS
-from fuzzyseg.runtime.threads import map_parallel
+from fuzzyseg.runtime.threads import thread_count, use_threads
 
+Shape = tuple[int, ...]
+Box = tuple[slice, ...]
+"""A (z, y, x) part of an image, with explicit bounds."""
+Halo = int | Sequence[int]
+"""The pixels around a block that it needs to see: along every axis, or along z, y and x."""
+Summand = TypeVar("Summand")
+
+SAMPLE_PIXELS = 1 << 20
 # Halos cost a volume far more than they cost a plane, so its blocks are larger.
 PLANE_BLOCK, VOLUME_BLOCK = (1, 512, 1024), (128, 256, 256)
 
 
-def block_shape(shape: Sequence[int]) -> tuple[int, ...]:
+def is_large(shape: Sequence[int]) -> bool:
+    """Whether an image is worth fitting from a sample and labelling in blocks."""
+    return math.prod(shape) > SAMPLE_PIXELS
+
+
+def block_shape(shape: Sequence[int]) -> Shape:
     return VOLUME_BLOCK if shape[0] > 1 else PLANE_BLOCK
 
 
-def fits_on_sample(pixels: int, options: Options) -> bool:
-    return pixels > SAMPLE_PIXELS and options.chosen_method.fits_on_sample and not options.whole_image_reason
+def all_of(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
 
 
-def goes_by_blocks(pixels: int, options: Options) -> bool:
-    """Whether a frame of this many pixels is labelled block by block."""
-    return fits_on_sample(pixels, options) and options.device == "cpu"
+def boxes(region: Box, block: Sequence[int]) -> list[Box]:
+    sides = [
+        [slice(start, min(start + step, side.stop)) for start in range(side.start, side.stop, step)]
+        for side, step in zip(region, block, strict=True)
+    ]
+    return list(itertools.product(*sides))
 
 
-@dataclass(frozen=True)
-class FrameBlocks:
-    frame: Frame
+def margins(halo: Halo) -> list[int]:
+    return np.broadcast_to(halo, 3).tolist()
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.frame.shape
 
-    def read(self, box: Box) -> Frame:
-        return self.frame.block(box)
+def grown(sides: Sequence[int], halo: Halo, shape: Sequence[int]) -> Shape:
+    """The largest shape that a block of `sides` has with its halo, in an image of `shape`."""
+    return tuple(
+        min(side + 2 * margin, size) for side, margin, size in zip(sides, margins(halo), shape, strict=True)
+    )
 
-    def _each(self, function: Callable[[Frame, Box], Summand], halo: int) -> Iterator[tuple[Box, Summand]]:
-        def visit(box: Box) -> tuple[Box, Summand]:
-            outer, inner = with_halo(box, halo, self.shape)
-            return box, function(self.frame.block(outer), inner)
 
-        return map_parallel(visit, boxes(self.shape, block_shape(self.shape)))
+def with_halo(box: Box, halo: Halo, shape: Sequence[int]) -> tuple[Box, Box]:
+    """The box grown by `halo` within an image of `shape`, and where the box lies in the grown one."""
+    outer = tuple(
+        slice(max(0, side.start - margin), min(size, side.stop + margin))
+        for side, margin, size in zip(box, margins(halo), shape, strict=True)
+    )
+    return outer, shifted(box, [-side.start for side in outer])
 
-    def total(self, function: Callable[[Frame, Box], Summand], halo: int) -> Summand:
-        return functools.reduce(operator.add, (result for _, result in self._each(function, halo)))
 
-    def labels(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
-        labels, sizes = np.empty(self.shape, np.uint8), np.zeros(model.classes, np.int64)
-        for box, (block, counts) in self._each(functools.partial(block_labels, model), model.halo):
-            labels[box] = block
-            sizes += counts
-        return labels, sizes
+def shifted(box: Box, offsets: Sequence[int]) -> Box:
+    return tuple(slice(side.start + by, side.stop + by) for side, by in zip(box, offsets, strict=True))
 
-    def memberships(self, model: Model) -> np.ndarray:
-        memberships = np.empty((model.classes, *self.shape), np.float32)
-        for box, block in self._each(functools.partial(block_memberships, model), model.halo):
-            memberships[:, *box] = block
-        return memberships
+
+class Sums(dict[str, Any]):
+    """Totals by name. Those of an image's blocks, or of a file's frames, add up."""
+
+    def __add__(self, other: Sums) -> Sums:
+        return Sums(self | other | {name: self[name] + other[name] for name in self.keys() & other.keys()})
+
+
+def add_up(results: Iterator[Any], count: int) -> Any:
+    """In pairs, so that few are held at once, and in an order that no timing changes."""
+    if count == 1:
+        return next(results)
+    return add_up(results, count // 2) + add_up(results, count - count // 2)
+
+
+def total_in_threads(function: Callable[[Any], Summand], items: Sequence[Any], workers: int) -> Summand:
+    """The sum of `function(item)`, with `workers` items under way at once. They share the caller's threads."""
+    if workers == 1:
+        return add_up(map(function, items), len(items))
+    from concurrent.futures import ThreadPoolExecutor
+
+    threads = thread_count() // workers
+
+    def task(item: Any) -> Summand:
+        with use_threads(threads):
+            return function(item)
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return add_up(pool.map(task, items), len(items))
+    finally:  # waits for the running tasks, so that none writes after a failure has been cleaned up
+        pool.shutdown(cancel_futures=True)

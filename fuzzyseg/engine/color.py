@@ -24,7 +24,7 @@ def effective_space(asked: str | None, default: str | None, channels: int) -> st
     """The space to work in. "rgb" stands for the channels as they are, however many."""
     if asked in ("lab", "ohta") and channels not in (1, 3):
         raise InputError(
-            f"{asked} needs 3 colour channels, but the image has {channels}: choose them with --channel"
+            f"{asked} needs 3 colour channels, but the image has {channels}: choose three of its `channels`"
         )
     space = asked or default or "rgb"
     return space if channels == 3 or (space == "gray" and channels > 1) else "rgb"

@@ -1,186 +1,213 @@
-"""Fits a model: to a whole frame, to a sample of a large or chunked one, or to many frames."""
+"""Fits a model: to a whole frame, to a sample of a large image, or to many images."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import math
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fuzzyseg.engine.blocks import is_large
 from fuzzyseg.engine.color import colors_to_features, effective_space
-from fuzzyseg.engine.frame import Blocks, Box, Frame, all_of
-from fuzzyseg.engine.labelling import check_kind, scene_for, solver_for
-from fuzzyseg.engine.model import Model
+from fuzzyseg.engine.frame import Frame, Source
+from fuzzyseg.engine.method import Method
+from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.options import Options
-from fuzzyseg.engine.sampling import SAMPLE_PIXELS, TileSample, tile_shape
+from fuzzyseg.engine.sampling import TileSample, tile_shape
 from fuzzyseg.engine.scale import Scale, extremes
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.solvers.base import Fit, Solver
 from fuzzyseg.errors import InputError, UsageError
-from fuzzyseg.intensity import Range, check_same_scale
-from fuzzyseg.runtime.devices import HOST, Device, find_device, on_host
+from fuzzyseg.intensity import Range, check_same_scale, nominal_range
+from fuzzyseg.runtime.devices import HOST, Device, on_host
 
 _PROBE_REACH = 2
 _LARGEST_VOLUME_WINDOW = 13
 
 
-def fit_whole(frame: Frame, options: Options, dtype: np.dtype) -> tuple[Model, Solver]:
-    """Fit every pixel of a checked frame that had samples of `dtype`. The solver is ready to label it."""
-    if frame.size > SAMPLE_PIXELS:
-        survey = TileSample.of(frame, tile_shape(frame.shape))
-        sample, limits = survey.mosaic(_PROBE_REACH), survey.extremes
-    else:
-        valid = None if frame.valid is None else on_host(frame.valid)
-        sample = (
-            frame
-            if isinstance(frame.pixels, np.ndarray)
-            else replace(frame, pixels=on_host(frame.pixels), valid=valid).checked()
+@dataclass(frozen=True)
+class Fitter:
+    """Makes the models that `options` ask for. Its two functions settle what those leave as "auto"."""
+
+    options: Options
+    count_classes: Callable[[Scene], tuple[int, Any]]
+    """Also gives the candidates' scores."""
+    choose_window: Callable[[Scene, int, Method], int]
+
+    def fit_one(self, source: Source) -> tuple[FittedModel, Solver | None]:
+        """The model and, if it was fitted on the whole image, the solver that did it, ready to label."""
+        if self.options.method.learn:
+            return self._learn([source]), None
+        if self.options.fits_on_sample(source.shape):
+            sample = TileSample.of(source, tile_shape(source.shape))
+            return self._fit_sample(sample, None if source.is_on_gpu else source), None
+        return self._fit_whole(source.whole())
+
+    def fit_many(self, sources: Iterable[Source]) -> FittedModel:
+        """They are taken one at a time, and none is kept."""
+        if self.options.method.learn:
+            return self._learn(sources)
+        sources = iter(sources)
+        leading = list(itertools.islice(sources, 2))
+        if not leading:
+            raise InputError("there is no image to fit")
+        if len(leading) == 1:
+            return self.fit_one(leading[0])[0]
+        if reason := self.options.whole_image_reason:
+            raise UsageError(
+                f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
+            )
+        return self._fit_sample(_pooled_sample(itertools.chain((leading.pop(0) for _ in range(2)), sources)))
+
+    def _fit_whole(self, frame: Frame) -> tuple[FittedModel, Solver]:
+        dtype, frame = frame.pixels.dtype, frame.checked()
+        if is_large(frame.shape):
+            tiles = TileSample.of(frame, tile_shape(frame.shape))
+            sample, limits = replace(tiles.mosaic(_PROBE_REACH), correction=frame.correction), tiles.extremes
+        else:
+            sample = frame.with_arrays(on_host).checked() if frame.is_on_gpu else frame
+            limits = extremes(sample)
+        return self._carry_out(self._plan(sample, limits, dtype), frame, frame.device(self.options.device))
+
+    def _fit_sample(self, tiles: TileSample, source: Source | None = None) -> FittedModel:
+        """Given the `source` of the tiles, the fit also draws on one pass over all its pixels, if it can."""
+        sample = tiles.mosaic(_PROBE_REACH)
+        plan = self._plan(sample, tiles.extremes, tiles.dtype)
+        sample = sample if plan.reach <= _PROBE_REACH else tiles.mosaic(plan.reach)
+        return self._carry_out(plan, sample, HOST, source)[0]
+
+    def _learn(self, sources: Iterable[Source]) -> FittedModel:
+        options = self.options
+        marked = [source for source in sources if source.corner().scribbles is not None]
+        if not marked or not options.method.learn:
+            raise InputError(f"method {options.method.name} needs `scribbles` for at least one image")
+        tiles = _pooled_sample(marked)
+        sample = tiles.mosaic(_PROBE_REACH)
+        scale, settings = self._scale(sample, tiles.extremes, tiles.dtype), options.settings()
+        fit = options.method.learn(marked, scale, settings)
+        classes, channels = len(fit.centers), len(sample.pixels)
+        if options.class_count not in (None, classes):
+            raise InputError(
+                f"the scribbles mark {classes} classes, not {options.classes}: leave `classes` out"
+            )
+        return FittedModel(
+            options.method, classes, channels, tiles.dtype.name, "rgb", False, settings, scale, fit
         )
-        limits = extremes(sample)
-    plan = _plan(sample, _scale(sample, limits, dtype, options), dtype, options)
-    return _carry_out(plan, frame, options, find_device(options.device))
 
+    def _scale(self, sample: Frame, limits: Range, dtype: np.dtype) -> Scale:
+        options = self.options
+        keeps_outliers = options.method.handles_outliers or options.as_is
+        return Scale.measure(sample, limits, dtype, options.value_range, keeps_outliers)
 
-def fit_blocks(blocks: Blocks, options: Options) -> Model:
-    if math.prod(blocks.shape) <= SAMPLE_PIXELS:
-        frame = blocks.read(all_of(blocks.shape))
-        return fit_whole(frame.checked(), options, frame.pixels.dtype)[0]
-    return fit_survey(_survey(blocks, tile_shape(blocks.shape)), options, blocks)
-
-
-def model_for_blocks(blocks: Blocks, options: Options) -> Model:
-    """A new fit, or else the model of `options` once it is known to suit the image."""
-    if options.model is None:
-        return fit_blocks(blocks, options)
-    sample = blocks.read((slice(0, 1),) * 3)
-    dtype = sample.pixels.dtype
-    if dtype.kind == "f" or dtype.name != options.model.sample_type:  # then the range of its values decides
-        sample = _survey(blocks, tile_shape(blocks.shape)).mosaic(0)
-    check_kind(options.model, sample)
-    return options.model
-
-
-def fit_pooled(frames: Iterable[Frame | Blocks], options: Options) -> Model:
-    if reason := options.whole_image_reason:
-        raise UsageError(
-            f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
+    def _plan(self, sample: Frame, limits: Range, dtype: np.dtype) -> FittedModel:
+        """A model with every choice made, but nothing fitted yet."""
+        options, method, channels = self.options, self.options.method, len(sample.pixels)
+        scale = self._scale(sample, limits, dtype)
+        space = effective_space(options.color_space, method.color_space, channels)
+        settings, classes = options.settings(), options.class_count
+        if sample.priors is not None:
+            if classes not in (None, len(sample.priors)):
+                raise InputError(
+                    f"`priors` has {len(sample.priors)} classes, not {classes}: leave `classes` out"
+                )
+            classes = len(sample.priors)
+        estimates: dict[str, Any] = {}
+        if classes is None or options.window == "auto":
+            probe = Scene.of(sample, scale, max(_PROBE_REACH, method.reach), space)
+            if classes is None and scale.is_blank:
+                classes = 1
+            elif classes is None and method.count_classes:
+                classes = method.count_classes(probe, settings)
+            elif classes is None:
+                classes, estimates["class_scores"] = self.count_classes(probe)
+            if options.window == "auto" and not scale.is_blank:
+                settings = options.settings(self.choose_window(probe, classes, method))
+        if sample.shape[0] > 1 and settings.window > _LARGEST_VOLUME_WINDOW:
+            raise InputError(
+                f"a volume takes a `window` of at most {_LARGEST_VOLUME_WINDOW}: "
+                "lower it, or segment the slices one by one"
+            )
+        unfitted = Fit(np.empty((0, 0)), {}, 0, False, estimates)
+        return FittedModel(
+            method, classes, channels, dtype.name, space, options.flatten, settings, scale, unfitted
         )
+
+    def _carry_out(
+        self, plan: FittedModel, frame: Frame, device: Device, source: Source | None = None
+    ) -> tuple[FittedModel, Solver]:
+        start = _given_start(plan, self.options.centers)
+        if plan.scale.is_blank:
+            level = colors_to_features(np.zeros((1, plan.channels)), plan.color_space, plan.scale)
+            model = replace(plan, fit=Fit(level if start is None else start, {"blank": True}, 0, True))
+            return model, model.solver(frame, device)
+
+        def total(function: Callable[[Solver], Any]) -> Any:
+            assert source
+            return source.total(functools.partial(_of_fresh_solver, plan, function), plan.halo)
+
+        solver = plan.fresh_solver(frame, device)
+        if source and solver.tally() is not None:
+            solver.use_tally(total(_tally))
+        fit = solver.fit(plan.classes, start)
+        if source and not plan.method.fits_on_sample:
+            fit = solver.refined(fit, total)
+        return replace(plan, fit=replace(fit, estimates=plan.fit.estimates | fit.estimates)), solver
+
+
+def _pooled_sample(sources: Iterable[Source]) -> TileSample:
     tile: tuple[int, ...] = ()
 
-    def survey(frame: Frame | Blocks, number: int) -> TileSample:
+    def sample_of(source: Source, number: int) -> TileSample:
         nonlocal tile
-        tile = tile or tile_shape(frame.shape)
-        return _survey(frame, tile, number)
+        tile = tile or tile_shape(source.shape)
+        return TileSample.of(source, tile, number)
 
-    def joined(pool: TileSample, survey: TileSample) -> TileSample:
-        check_same_scale(survey.dtype, survey.extremes, pool.extremes, "the images before it are")
-        return pool + survey
+    def joined(pool: TileSample, sample: TileSample) -> TileSample:
+        check_same_scale(sample.dtype, sample.extremes, pool.extremes, "the images before it are")
+        return pool + sample
 
-    return fit_survey(functools.reduce(joined, map(survey, frames, itertools.count())), options)
-
-
-def fit_survey(survey: TileSample, options: Options, blocks: Blocks | None = None) -> Model:
-    """A method that needs only a histogram takes that of all `blocks`, if they are given."""
-    sample = survey.mosaic(_PROBE_REACH)
-    scale = _scale(sample, survey.extremes, survey.dtype, options)
-    plan = _plan(sample, scale, survey.dtype, options)
-    sample = sample if plan.reach <= _PROBE_REACH else survey.mosaic(plan.reach)
-    model, solver = _carry_out(plan, sample, options, HOST, blocks)
-    if blocks and not options.chosen_method.fits_on_sample and model.fit.iterations:
-        from fuzzyseg.engine.refining import refined
-
-        return refined(model, solver, blocks)
-    return model
+    return functools.reduce(joined, map(sample_of, sources, itertools.count()))
 
 
-def _survey(image: Frame | Blocks, tile: tuple[int, ...], number: int = 0) -> TileSample:
-    if isinstance(image, Frame):
-        return TileSample.of(image, tile, number)
-    return image.total(functools.partial(_survey_block, tile, number), 0)
+def _of_fresh_solver(plan: FittedModel, function: Callable[[Solver], Any], block: Frame) -> Any:
+    return function(plan.fresh_solver(block))
 
 
-def _survey_block(tile: tuple[int, ...], number: int, frame: Frame, box: Box) -> TileSample:
-    return TileSample.of(frame, tile, number)
+def _tally(solver: Solver) -> Any:
+    return solver.tally()
 
 
-def _tally_block(plan: Model, frame: Frame, box: Box) -> np.ndarray | None:
-    scene = scene_for(plan, frame.checked().counting_only(box), HOST)
-    return plan.chosen_method.solver(scene, plan.settings).tally()
-
-
-def _scale(sample: Frame, limits: Range, dtype: np.dtype, options: Options) -> Scale:
-    return Scale.measure(
-        sample, limits, dtype, options.value_range, options.chosen_method.handles_outliers or options.as_is
-    )
-
-
-def _plan(sample: Frame, scale: Scale, dtype: np.dtype, options: Options) -> Model:
-    """A model with every choice made, but nothing fitted yet."""
-    method, channels = options.chosen_method, sample.pixels.shape[0]
-    space = effective_space(options.color_space, method.color_space, channels)
-    settings, classes = options.settings(), options.class_count
-    estimates: dict[str, Any] = {}
-    if classes is None or options.window == "auto":
-        probe = Scene.of(sample, scale, max(_PROBE_REACH, method.reach), space, options.flatten)
-        is_blank = scale.lowest == scale.highest
-        if classes is None and is_blank:
-            classes = 1
-        elif classes is None and method.count_classes:
-            classes = method.count_classes(probe, settings)
-        elif classes is None:
-            from fuzzyseg.methods.adaptive import count_classes
-
-            classes, estimates["class_scores"] = count_classes(probe)
-        if options.window == "auto" and not is_blank:
-            from fuzzyseg.methods.auto_window import choose_window
-
-            settings = options.settings(choose_window(probe, classes, method))
-    if sample.shape[0] > 1 and settings.window > _LARGEST_VOLUME_WINDOW:
-        raise InputError(
-            f"a volume takes a window of at most {_LARGEST_VOLUME_WINDOW}: lower it, or use --per-slice"
-        )
-    unfitted = Fit(np.empty((0, 0)), {}, 0, False, estimates)
-    return Model(
-        method.name,
-        classes,
-        channels,
-        dtype.name,
-        space,
-        options.flatten,
-        settings,
-        scale,
-        unfitted,
-    )
-
-
-def _given_start(plan: Model, options: Options) -> np.ndarray | None:
-    if options.centers is None:
+def _given_start(plan: FittedModel, given: Sequence[Any] | None) -> np.ndarray | None:
+    if given is None:
         return None
-    centers = plan.scale.to_working(np.array(options.centers, float).reshape(plan.classes, -1))
+    centers = np.array(given, float).reshape(plan.classes, -1)
     if centers.shape[1] not in (1, plan.channels):
-        raise InputError(f"the centers have {centers.shape[1]} channels, but the image has {plan.channels}")
-    return colors_to_features(
-        np.broadcast_to(centers, (plan.classes, plan.channels)), plan.color_space, plan.scale
-    )
+        raise InputError(f"the `centers` have {centers.shape[1]} channels, but the image has {plan.channels}")
+    centers = plan.scale.to_working(np.broadcast_to(centers, (plan.classes, plan.channels)))
+    return colors_to_features(centers, plan.color_space, plan.scale)
 
 
-def _carry_out(
-    plan: Model, frame: Frame, options: Options, device: Device, blocks: Blocks | None = None
-) -> tuple[Model, Solver]:
-    scene = scene_for(plan, frame, device)
-    start = _given_start(plan, options)
-    if plan.scale.lowest == plan.scale.highest:
-        level = colors_to_features(np.zeros((1, plan.channels)), plan.color_space, plan.scale)
-        model = replace(plan, fit=Fit(level if start is None else start, {"blank": True}, 0, True))
-        return model, solver_for(model, scene)
-    solver = plan.chosen_method.solver(scene, plan.settings)
-    if blocks and solver.tally() is not None:
-        table = blocks.total(functools.partial(_tally_block, plan), plan.halo)
-        assert table is not None
-        solver.use_tally(table)
-    fit = solver.fit(plan.classes, start)
-    return replace(plan, fit=replace(fit, estimates=plan.fit.estimates | fit.estimates)), solver
+def check_model_suits(model: FittedModel, source: Source) -> None:
+    """Refuse an image whose numbers do not mean what those of the model's image did."""
+    frame = source if isinstance(source, Frame) else source.corner()
+    channels, dtype = frame.pixels.shape[0], frame.pixels.dtype
+    if channels != model.channels:
+        raise InputError(
+            f"the image has {channels} channel{'s' * (channels > 1)}, but the model was fitted on {model.channels}"
+        )
+    if frame.is_on_gpu or (dtype.kind != "f" and dtype.name == model.sample_type):
+        return
+    if frame is not source:
+        frame = TileSample.of(source, tile_shape(source.shape)).mosaic(0)
+    if dtype.name == model.sample_type:
+        check_same_scale(dtype, extremes(frame.checked()), model.scale.extremes, "the model's was")
+        return
+    (low, high), (model_low, model_high) = nominal_range(frame.pixels, frame.valid), model.scale.nominal
+    if not 0.25 < (high - low) / ((model_high - model_low) or 1) < 4:
+        raise InputError(
+            f"the image is {dtype.name} on {low:g}..{high:g}, but the model was fitted on {model.sample_type} "
+            f"on {model_low:g}..{model_high:g}: save a model from images of this type"
+        )

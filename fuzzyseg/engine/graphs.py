@@ -16,7 +16,7 @@ def sum_over(
 ) -> Delayed:
     """The sum of `function(*each)`. An argument may be a `TaskRef` to a key of the graph `inputs`.
 
-    Results are added in pairs, so few are held at once, and in an order that no timing changes.
+    Results are added in pairs, so few are held at once, and in the order of `blocks.add_up`.
     """
     token = uuid.uuid4().hex
     shared = f"function-{token}"  # it may hold the position of every tile of a file, so it is stored once

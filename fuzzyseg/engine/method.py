@@ -1,9 +1,9 @@
-"""What the registry says about a method."""
+"""What the engine is told about a method."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,10 @@ from fuzzyseg.engine.settings import Settings
 from fuzzyseg.errors import UsageError
 
 if TYPE_CHECKING:
+    from fuzzyseg.engine.frame import Source
+    from fuzzyseg.engine.scale import Scale
     from fuzzyseg.engine.scene import Scene
-    from fuzzyseg.engine.solvers.base import Solver
+    from fuzzyseg.engine.solvers.base import Fit, Solver
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Method:
     gpu: bool = False
     count_classes: Callable[[Scene, Settings], int] | None = None
     """Its own answer to `classes="auto"`."""
+    learn: Callable[[Sequence[Source], Scale, Settings], Fit] | None = None
+    """Fits to the images that have scribbles, in place of its solver."""
 
     @property
     def chunkable(self) -> bool:

@@ -1,35 +1,29 @@
-"""One fit, complete enough to label any image or block of the same kind, and its stored form."""
+"""One fit, complete enough to label any image or block of the same kind."""
 
 from __future__ import annotations
 
 import functools
-import json
-import zlib
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from fuzzyseg.engine.blocks import Halo
 from fuzzyseg.engine.color import features_to_colors
-from fuzzyseg.engine.method import Method, Settings
+from fuzzyseg.engine.frame import Frame
+from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.scale import Scale
-from fuzzyseg.engine.solvers.base import Fit
-from fuzzyseg.errors import InputError
-from fuzzyseg.methods.registry import find
-
-FORMAT, VERSION = "fuzzyseg-model", 1
-
-
-def _checksum(stored: dict[str, Any]) -> int:
-    """Of the values and not their spelling, so that the file may be reformatted."""
-    return zlib.crc32(json.dumps(json.loads(json.dumps(stored), parse_int=float), sort_keys=True).encode())
+from fuzzyseg.engine.scene import Scene
+from fuzzyseg.engine.settings import Settings
+from fuzzyseg.engine.solvers.base import Fit, Solver
+from fuzzyseg.engine.solvers.fcm import Fcm
+from fuzzyseg.runtime.devices import HOST, Device
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """Made by `fuzzyseg.fit` or `fuzzyseg.segment`. Label k means the same in every image that it labels."""
+class FittedModel:
+    """`fuzzyseg.Model` adds the stored form."""
 
-    method: str
+    method: Method
     classes: int
     channels: int
     sample_type: str
@@ -45,8 +39,10 @@ class Model:
 
     @functools.cached_property
     def order(self) -> np.ndarray:
-        """The fit's centres, darkest first."""
-        return self._colors.mean(1).argsort(kind="stable")
+        """The fit's centres in the order of their labels: darkest first, unless the fit numbers them."""
+        return (
+            np.arange(len(self._colors)) if self.fit.labels else self._colors.mean(1).argsort(kind="stable")
+        )
 
     @property
     def order_with_empty(self) -> np.ndarray:
@@ -54,58 +50,53 @@ class Model:
         return np.pad(self.order, (0, self.classes - len(self.order)), "edge")
 
     @property
+    def labels(self) -> list[int]:
+        """The label of each class."""
+        return list(self.fit.labels or range(1, self.classes + 1))
+
+    @property
     def centers(self) -> np.ndarray:
         """(class,) for grey, else (class, channel), in the image's own units."""
         centers = self._colors[self.order_with_empty]
         return centers[:, 0] if centers.shape[1] == 1 else centers
 
+    @functools.cached_property
+    def palette(self) -> np.ndarray:
+        """The float32 (channel, label) colours of the centres, and 0 for a label that is not in use."""
+        colors = self._colors[self.order_with_empty].T
+        palette = np.zeros((len(colors), 256), np.float32)
+        palette[:, self.labels] = colors
+        return palette
+
+    def painted(self, labels: np.ndarray) -> np.ndarray:
+        """(1, z, y, x) labels as (channel, z, y, x) centres."""
+        return self.palette[:, labels[0]]
+
     @property
-    def chosen_method(self) -> Method:
-        return find(self.method)
+    def is_blank(self) -> bool:
+        """Whether it was fitted on a single value, where no method has anything to measure."""
+        return bool(self.fit.statistics.get("blank"))
 
     @property
     def fits_field(self) -> bool:
-        return self.settings.bias_field or self.chosen_method.fits_field
+        return self.settings.bias_field or self.method.fits_field
 
     @property
     def reach(self) -> int:
-        return self.chosen_method.reach_with(self.settings)
+        return self.method.reach_with(self.settings)
 
     @property
-    def halo(self) -> int:
+    def halo(self) -> Halo:
         """How many pixels around a block its labels depend on."""
-        return self.fit.statistics.get("halo", self.chosen_method.halo_with(self.settings))
+        return self.fit.statistics.get("halo", self.method.halo_with(self.settings))
 
-    def to_json(self) -> str:
-        stored = {"format": FORMAT, "version": VERSION, "centers": self.centers.tolist(), **asdict(self)}
-        stored["fit"]["centers"] = self.fit.centers.tolist()
-        return json.dumps(stored | {"checksum": _checksum(stored)}, indent=1, allow_nan=False) + "\n"
+    def fresh_solver(self, frame: Frame, device: Device = HOST) -> Solver:
+        """A solver for `frame` that has neither made nor adopted a fit."""
+        scene = Scene.of(frame.checked(), self.scale, self.reach, self.color_space, device)
+        return (Fcm if self.is_blank else self.method.solver)(scene, self.settings)
 
-    @classmethod
-    def from_json(cls, text: str | bytes) -> Model:
-        try:
-            stored = json.loads(text)
-        except (ValueError, RecursionError):
-            stored = None
-        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
-            raise InputError("not a fuzzyseg model, or a truncated one: write one with --save-model")
-        if stored.get("version") != VERSION:
-            raise InputError(
-                f"the model has version {stored.get('version')}, and this fuzzyseg reads {VERSION}: upgrade it"
-            )
-        if stored.pop("checksum", None) != _checksum(stored):
-            raise InputError(
-                "the model was edited or damaged: save it again, with --centers to choose its start"
-            )
-        scale, fit = stored["scale"], stored["fit"]
-        return cls(
-            stored["method"],
-            stored["classes"],
-            stored["channels"],
-            stored["sample_type"],
-            stored["color_space"],
-            stored["flatten"],
-            Settings(**stored["settings"]),
-            Scale(**scale | {name: tuple(scale[name]) for name in ("nominal", "extremes")}),
-            Fit(**fit | {"centers": np.array(fit["centers"], float)}),
-        )
+    def solver(self, frame: Frame, device: Device = HOST) -> Solver:
+        """A solver that is ready to label `frame`."""
+        solver = self.fresh_solver(frame, device)
+        solver.adopt(self.fit)
+        return solver

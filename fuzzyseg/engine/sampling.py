@@ -1,11 +1,12 @@
 """A representative sample of an image too large to fit whole, or of many images.
 
 It is made of small tiles, so that pixels keep their neighbours. Which tiles are taken depends on
-their places and not on how the image was cut into blocks, so the surveys of blocks can be added.
+their places and not on how the image was cut into blocks, so the samples of blocks can be added.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.engine.frame import Frame
+from fuzzyseg.engine.blocks import SAMPLE_PIXELS
+from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
 from fuzzyseg.intensity import Range
 from fuzzyseg.runtime.compiler import row_kernel
 from fuzzyseg.runtime.devices import device_of, on_host
 from fuzzyseg.runtime.lanes import Planes, across
 
-SAMPLE_PIXELS = 1 << 20
 MOSAIC_PIXELS = SAMPLE_PIXELS * 3 // 2  # roughly, with the gaps between the tiles
 _EXTREME_TILES = 4  # the darkest and brightest are always taken, so that one small object is not missed
 # Ranking by frac(place . steps) spreads the first tiles evenly, however many are taken and whatever is masked.
@@ -90,9 +91,16 @@ class TileSample:
     dtype: np.dtype
     """The image's own sample type."""
     spacing: Sequence[float] | None
+    priors: np.ndarray | None
+    """(tile, class, z, y, x)"""
 
     @classmethod
-    def of(cls, frame: Frame, tile: tuple[int, ...], image_number: int = 0) -> TileSample:
+    def of(cls, source: Source, tile: tuple[int, ...], image_number: int = 0) -> TileSample:
+        of_frame = functools.partial(cls._of_frame, tile, image_number)
+        return of_frame(source) if isinstance(source, Frame) else source.total(of_frame)
+
+    @classmethod
+    def _of_frame(cls, tile: tuple[int, ...], image_number: int, frame: Frame) -> TileSample:
         dtype, frame = frame.pixels.dtype, frame.checked()
         device = device_of(frame.pixels)
         source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
@@ -109,20 +117,31 @@ class TileSample:
             ((places + np.array(frame.origin) // tile) * _STEPS).sum(1) + image_number * _STEP_PER_IMAGE
         ) % 1
         keep = _chosen(ranks, means, tile)
-        tiles = device.zeros((len(keep), frame.pixels.shape[0], *tile), frame.pixels.dtype)
-        valid = device.zeros((len(keep), *tile), np.bool_)
-        corners = device.upload(places[keep] * tile)
-        device.run_rows(_copy_tile, len(keep), math.prod(tile), *source, corners, tiles, valid)
+        valid, corners = device.zeros((len(keep), *tile), np.bool_), device.upload(places[keep] * tile)
+
+        def tiles_of(planes: Planes) -> np.ndarray:
+            tiles = device.zeros((len(keep), planes.shape[0], *tile), planes.dtype)
+            device.run_rows(_copy_tile, len(keep), math.prod(tile), planes, source[1], corners, tiles, valid)
+            return on_host(tiles)
+
+        tiles, priors = (
+            tiles_of(source[0]),
+            None if frame.priors is None else tiles_of(device.upload(frame.priors)),
+        )
         limits = float(columns[2].min()), float(columns[3].max())
-        return cls(on_host(tiles), on_host(valid), ranks[keep], means[keep], limits, dtype, frame.spacing)
+        return cls(tiles, on_host(valid), ranks[keep], means[keep], limits, dtype, frame.spacing, priors)
+
+    @property
+    def _kind(self) -> str:
+        priors = "" if self.priors is None else f" with {self.priors.shape[1]} priors"
+        return f"{self.tiles.shape[1]}-channel {self.dtype.name}{priors}"
 
     def __add__(self, other: TileSample) -> TileSample:
-        kinds = [f"{survey.tiles.shape[1]}-channel {survey.dtype.name}" for survey in (self, other)]
-        if kinds[0] != kinds[1]:
+        if self._kind != other._kind:
             raise InputError(
-                f"one fit cannot serve both {kinds[0]} and {kinds[1]} images: fit each kind on its own"
+                f"one fit cannot serve images of both {self._kind} and {other._kind}: fit each kind on its own"
             )
-        names = ("tiles", "valid", "ranks", "means")
+        names = ["tiles", "valid", "ranks", "means"] + ["priors"] * (self.priors is not None)
         joined = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
         keep = _chosen(joined["ranks"], joined["means"], self.valid.shape[1:])
         limits = min(self.extremes[0], other.extremes[0]), max(self.extremes[1], other.extremes[1])
@@ -144,4 +163,7 @@ class TileSample:
         inside[tuple(slice(rim := min(reach, size // 4), size - rim) for size in tile)] = True
         counted = self.valid & inside
         counted = counted if 4 * counted.sum() >= inside.mean() * self.valid.sum() else self.valid
-        return Frame(laid_out(self.tiles), laid_out(self.valid), self.spacing, counted=laid_out(counted))
+        sides = {} if self.priors is None else {"priors": laid_out(self.priors)}
+        return Frame(
+            laid_out(self.tiles), laid_out(self.valid), self.spacing, sides, counted=laid_out(counted)
+        )

@@ -74,6 +74,10 @@ class Scale:
         return values / self.gain + self.offset
 
     @property
+    def is_blank(self) -> bool:
+        return self.lowest == self.highest
+
+    @property
     def zero(self) -> float:
         return -self.offset * self.gain
 

@@ -1,15 +1,13 @@
-"""An image that stays on disk: how it is cut to fit the memory limit, and visiting the pieces with Dask.
+"""An image that stays on disk: how it is cut to fit the memory limit, and where the pieces are worked on.
 
-A chunk is what one task reads and writes. Within it, the methods work on one block at a time.
+A chunk is what one task reads. Within it, the methods work on one block at a time.
 """
 
 from __future__ import annotations
 
 import functools
 import math
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fuzzyseg import formats
-from fuzzyseg.engine.frame import Box, Frame, Summand, boxes, with_halo
+from fuzzyseg.engine import blocks
+from fuzzyseg.engine.blocks import Box, Halo, Shape, Summand
+from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import StoredImage
 from fuzzyseg.runtime.threads import thread_count, use_threads
@@ -27,17 +27,26 @@ from fuzzyseg.workflows.files import FailedInput, Files, common
 if TYPE_CHECKING:
     from fuzzyseg.workflows.cluster import Cluster
 
-Shape = tuple[int, ...]
-
-_SMALLEST_SIDE = 32  # a multiple of the survey's tiles, which blocks must not cut
+_SMALLEST_SIDE = 32  # a multiple of the sample's tiles, which blocks must not cut
 _LARGEST_CHUNK_BYTES = 256 << 20
 _WORTHWHILE_SAVING = 1.15
 _BLOCK_SHARE = 0.8
 
 
+def frame_of(
+    pixels: np.ndarray, spacing: Any, present: np.ndarray | None, mask: np.ndarray | None, **sides: Any
+) -> Frame:
+    """`present` is where the file has data. It, the mask and the other sides that are not None ride along."""
+    sides = {
+        name: side for name, side in (sides | {"present": present, "mask": mask}).items() if side is not None
+    }
+    planes = {name: side if side.ndim == 4 else side[np.newaxis] for name, side in sides.items()}
+    return Frame(pixels, common(present, mask), spacing, planes)
+
+
 @dataclass(frozen=True)
-class StoredScene:
-    """An input with its mask and truth. A view from `frame` has a single frame, which boxes lie in."""
+class StoredInput:
+    """An input on disk with its side inputs. A view from `frame` has a single frame, which boxes lie in."""
 
     image: StoredImage
     files: Files
@@ -46,7 +55,7 @@ class StoredScene:
     slices: range = range(0)
 
     @classmethod
-    def open(cls, image: StoredImage, files: Files, per_slice: bool = False) -> StoredScene:
+    def open(cls, image: StoredImage, files: Files, per_slice: bool = False) -> StoredInput:
         sides = {}
         for role in files.sides:
             with files.side(role) as path:
@@ -63,8 +72,11 @@ class StoredScene:
         slices = [range(z, z + 1) for z in self.slices] if per_slice else [self.slices]
         return [(time, part) for time in range(self.image.shape[0]) for part in slices]
 
-    def frame(self, time: int, slices: range) -> StoredScene:
+    def frame(self, time: int, slices: range) -> StoredInput:
         return replace(self, time=time, slices=slices)
+
+    def without(self, role: str) -> StoredInput:
+        return replace(self, sides={name: side for name, side in self.sides.items() if name != role})
 
     @property
     def shape(self) -> Shape:
@@ -72,10 +84,13 @@ class StoredScene:
 
     def region(self, box: Box) -> Box:
         """Where a box lies in the file."""
-        return slice(box[0].start + self.slices.start, box[0].stop + self.slices.start), box[1], box[2]
+        return blocks.shifted(box, (self.slices.start, 0, 0))
 
-    def read(self, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
-        return self.image.read(self.time, self.region(box))
+    def read(self, box: Box) -> Frame:
+        pixels, present = self.image.read(self.time, self.region(box))
+        (mask, _), (truth, known) = self.side("mask", box), self.side("truth", box)
+        frame = frame_of(pixels, self.image.spacing, present, mask, truth=truth, known=known)
+        return replace(frame, origin=tuple(side.start for side in box))
 
     def side(self, role: str, box: Box) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The (z, y, x) values of the mask or truth, if there is one, and where they are known."""
@@ -110,31 +125,30 @@ class Cut:
     task_bytes: int
 
 
-def cut(scene: StoredScene, block: Shape, halo: int, costs: tuple[int, int], allowed: int) -> Cut:
+def cut(stored: StoredInput, block: Shape, halo: Halo, pixel_bytes: int, allowed: int) -> Cut:
     """Blocks as near to `block` as `allowed` bytes permit, in chunks that suit how the files are stored.
 
-    `costs` are the bytes for each pixel of a block with its halo, and for each pixel of a chunk's results.
-    Nothing here depends on the number of threads, so neither do the outputs.
+    Working on a block takes `pixel_bytes` for each pixel, halo included. Nothing here depends on the number
+    of threads, so neither do the outputs.
     """
-    shape = scene.shape
-
-    def grown(sides: Shape, margin: int) -> Shape:
-        return tuple(min(side + 2 * margin, size) for side, size in zip(sides, shape, strict=True))
+    shape = stored.shape
 
     def chunk_bytes(chunk: Shape) -> int:
-        return scene.reading_bytes(grown(chunk, halo)) + costs[1] * math.prod(grown(chunk, 0))
+        return stored.reading_bytes(blocks.grown(chunk, halo, shape))
 
     def task_bytes(block: Shape, chunk: Shape) -> int:
-        return costs[0] * math.prod(grown(block, halo)) + chunk_bytes(chunk)
+        return pixel_bytes * math.prod(blocks.grown(block, halo, shape)) + chunk_bytes(chunk)
 
     def decoded(chunk: Shape) -> int:
         """The pixels decoded for all chunks. A stored tile is decoded whole for every chunk that touches it."""
         return sum(
             math.prod(
-                math.ceil(size / side) * min(side + 2 * halo + (tile if halo or side % tile else 0), size)
-                for side, tile, size in zip(chunk, stored.chunks, shape, strict=True)
+                math.ceil(size / side) * min(side + 2 * margin + (tile if margin or side % tile else 0), size)
+                for side, margin, tile, size in zip(
+                    chunk, blocks.margins(halo), file.chunks, shape, strict=True
+                )
             )
-            for stored in (scene.image, *scene.sides.values())
+            for file in (stored.image, *stored.sides.values())
         )
 
     while task_bytes(block, block) > _BLOCK_SHARE * allowed and max(block) > _SMALLEST_SIDE:
@@ -177,82 +191,55 @@ class Tasks:
         return memory.for_chunks(self.max_memory, self.held)
 
     def total(self, function: Callable[..., Summand], arguments: Sequence[tuple], task_bytes: int) -> Summand:
-        from fuzzyseg.engine.graphs import sum_over
-
         if self.cluster:
+            from fuzzyseg.engine.graphs import sum_over
+
             on_worker = functools.partial(_in_turn, function, self.max_memory, task_bytes)
             return self.cluster.compute(sum_over(on_worker, arguments))
         workers = max(1, min(thread_count(), len(arguments), self.allowed // task_bytes))
-        threaded = functools.partial(_with_threads, function, thread_count() // workers)
-        # Leaving the pool waits for running tasks, so none writes after a failure has been cleaned up.
-        with (
-            memory.holding(self.max_memory, self.held + workers * task_bytes),
-            ThreadPoolExecutor(workers) as pool,
-        ):
-            return sum_over(threaded, arguments).compute(scheduler=pool)
-
-
-def _with_threads(function: Callable[..., Summand], threads: int, *arguments: Any) -> Summand:
-    with use_threads(threads):
-        return function(*arguments)
+        with memory.holding(self.max_memory, self.held + workers * task_bytes):
+            return blocks.total_in_threads(lambda each: function(*each), arguments, workers)
 
 
 def _in_turn(function: Callable[..., Summand], limit: int, size: int, *arguments: Any) -> Summand:
-    with memory.holding(limit, size):
-        return _with_threads(function, 1, *arguments)
-
-
-def read_chunk(scene: StoredScene, chunk: Box, halo: int) -> tuple[Frame, np.ndarray | None]:
-    """A chunk with its halo, and the mask within the chunk."""
-    outer, inner = with_halo(chunk, halo, scene.shape)
-    (pixels, valid), mask = scene.read(outer), scene.side("mask", outer)[0]
-    frame = Frame(pixels, common(valid, mask), scene.image.spacing, tuple(side.start for side in outer))
-    return frame, None if mask is None else mask[inner]
-
-
-def blocks_of(frame: Frame, chunk: Box, block: Shape, halo: int) -> Iterator[tuple[Box, Frame, Box]]:
-    """For each block of a chunk that was read: its box in the chunk, its frame, and its box in that."""
-    margins = [side.start - origin for side, origin in zip(chunk, frame.origin, strict=True)]
-    for box in boxes([side.stop - side.start for side in chunk], block):
-        moved: Any = [
-            slice(s.start + margin, s.stop + margin) for s, margin in zip(box, margins, strict=True)
-        ]
-        outer, inner = with_halo(moved, halo, frame.shape)
-        yield box, frame.block(outer), inner
+    with memory.holding(limit, size), use_threads(1):
+        return function(*arguments)
 
 
 @dataclass(frozen=True)
-class StoredBlocks:
-    """One frame of a stored scene, as the `Blocks` that a fit takes."""
+class StoredFrame(Source):
+    """One frame of an input on disk, as the engine takes it."""
 
-    scene: StoredScene
-    cut_for: Callable[[int], Cut]
-    """By halo."""
+    stored: StoredInput
     tasks: Tasks
+    block: Shape
+    """The largest that is wanted."""
+    pixel_bytes: int
+    result_bytes: int = 0
+    """What a task's result takes, while it is being added up."""
 
     @property
     def shape(self) -> Shape:
-        return self.scene.shape
+        return self.stored.shape
 
     def read(self, box: Box) -> Frame:
-        return read_chunk(self.scene, box, 0)[0]
+        return self.stored.read(box)
 
-    def total(self, function: Callable[[Frame, Box], Summand], halo: int) -> Summand:
-        pieces = self.cut_for(halo)
-        task = functools.partial(_chunk_total, self.scene, function, pieces.block, halo)
+    def cut(self, halo: Halo) -> Cut:
+        return cut(self.stored, self.block, halo, self.pixel_bytes, self.tasks.allowed)
+
+    def total(self, function: Callable[[Frame], Summand], halo: Halo = 0) -> Summand:
+        pieces = self.cut(halo)
+        task = functools.partial(_chunk_total, self.stored, function, halo, pieces.block)
+        chunks = [(box,) for box in blocks.boxes(blocks.all_of(self.shape), pieces.chunk)]
         try:
-            return self.over_chunks(task, pieces)
+            return self.tasks.total(task, chunks, pieces.task_bytes + self.result_bytes)
         except InputError as error:
-            raise FailedInput(str(error), self.scene.files.name) from error
-
-    def over_chunks(self, function: Callable[[Box], Summand], pieces: Cut) -> Summand:
-        return self.tasks.total(
-            function, [(box,) for box in boxes(self.shape, pieces.chunk)], pieces.task_bytes
-        )
+            raise FailedInput(str(error), self.stored.files.name) from error
 
 
 def _chunk_total(
-    scene: StoredScene, function: Callable[[Frame, Box], Summand], block: Shape, halo: int, chunk: Box
+    stored: StoredInput, function: Callable[[Frame], Summand], halo: Halo, block: Shape, chunk: Box
 ) -> Summand:
-    blocks = blocks_of(read_chunk(scene, chunk, halo)[0], chunk, block, halo)
-    return functools.reduce(operator.add, (function(frame, box) for _, frame, box in blocks))
+    outer, own = blocks.with_halo(chunk, halo, stored.shape)
+    return replace(stored.read(outer), own=own).total_over(function, halo, block, at_once=1)

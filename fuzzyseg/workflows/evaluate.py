@@ -20,8 +20,8 @@ from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_m
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
-    from fuzzyseg.engine.frame import Box
-    from fuzzyseg.workflows.chunks import StoredScene
+    from fuzzyseg.engine.blocks import Box
+    from fuzzyseg.workflows.chunks import StoredInput
     from fuzzyseg.workflows.cluster import Cluster
 
 _PLANE_CHUNK, _VOLUME_CHUNK = (1, 2048, 2048), (64, 256, 256)
@@ -92,27 +92,29 @@ class _ChunkedEvaluation:
         from fuzzyseg.workflows import chunks
 
         self.job, self.tasks = job, chunks.Tasks(job.max_memory, job.cluster)
-        self.scene = chunks.StoredScene.open(
+        self.stored = chunks.StoredInput.open(
             formats.open_labels(chunks.local_source(job.files)), job.files, job.per_slice
         )
-        block = _VOLUME_CHUNK if self.scene.shape[0] > 1 else _PLANE_CHUNK
-        self.cut = chunks.cut(self.scene, block, 0, (0, 3), self.tasks.allowed)
+        block = _VOLUME_CHUNK if self.stored.shape[0] > 1 else _PLANE_CHUNK
+        self.cut = chunks.cut(self.stored, block, 0, 3, self.tasks.allowed)
 
     def run(self) -> Record:
-        from fuzzyseg.engine.frame import boxes
+        from fuzzyseg.engine.blocks import all_of, boxes
 
-        scene = self.scene
-        places = list(itertools.product(scene.frames(), boxes(scene.shape, self.cut.chunk)))
-        task = functools.partial(_chunk_pairs, scene, self.job.ignore)
-        return _record(self.job, scene.image, self.tasks.total(task, places, self.cut.task_bytes), {})
+        stored = self.stored
+        places = list(itertools.product(stored.frames(), boxes(all_of(stored.shape), self.cut.chunk)))
+        task = functools.partial(_chunk_pairs, stored, self.job.ignore)
+        return _record(self.job, stored.image, self.tasks.total(task, places, self.cut.task_bytes), {})
 
 
 def _chunk_pairs(
-    scene: StoredScene, ignore: tuple[int, ...], frame: tuple[int, range], chunk: Box
+    stored: StoredInput, ignore: tuple[int, ...], frame: tuple[int, range], chunk: Box
 ) -> metrics.Overlap:
-    scene = scene.frame(*frame)
-    truth, known = scene.side("truth", chunk)
-    return _pairs(scene.read(chunk)[0][0], truth, common(scene.side("mask", chunk)[0], known), ignore)[0]
+    part = stored.frame(*frame).read(chunk)
+    sides = {name: side[0] for name, side in part.sides.items()}
+    return _pairs(part.pixels[0], sides.get("truth"), common(sides.get("mask"), sides.get("known")), ignore)[
+        0
+    ]
 
 
 def _file_equivalents(files: Files) -> int:

@@ -6,12 +6,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 from fuzzyseg.errors import InputError
+from fuzzyseg.runtime.cgroups import memory_limits
 from fuzzyseg.runtime.threads import thread_count, use_threads
 
 DEFAULT_SHARE = 0.75
@@ -27,9 +27,12 @@ Claim = Callable[[int | Callable[[int], int]], None]
 
 
 class TooLarge(InputError):
-    @property
-    def shortfall(self) -> str:
-        return str(self).partition(";")[0]
+    def __init__(self, shortfall: str) -> None:
+        super().__init__(shortfall)
+        self.shortfall = shortfall
+
+    def __str__(self) -> str:
+        return f"{self.shortfall}; raise --max-memory, or crop the image"
 
 
 def for_images(limit: int) -> int:
@@ -42,7 +45,7 @@ def for_chunks(limit: int, held: int) -> int:
 
 def default_limit() -> int:
     """A share of the total, not of what is free now, so that reruns agree."""
-    return int(DEFAULT_SHARE * min([_physical_memory(), *_cgroup_limits()]))
+    return int(DEFAULT_SHARE * min([_physical_memory(), *memory_limits()]))
 
 
 def _physical_memory() -> int:
@@ -51,18 +54,6 @@ def _physical_memory() -> int:
     import psutil
 
     return psutil.virtual_memory().total
-
-
-def _cgroup_limits(
-    groups: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")
-) -> Iterator[int]:
-    """The limits set by a container or job scheduler, on this process's group or any above it."""
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        group = Path(line.split(":", 2)[2].lstrip("/"))
-        for level in (group, *group.parents):
-            for file in (mount / level / "memory.max", mount / "memory" / level / "memory.limit_in_bytes"):
-                with suppress(OSError, ValueError):  # absent, or "max"
-                    yield int(file.read_text())
 
 
 def use_one_heap() -> None:
@@ -132,8 +123,7 @@ def reservation(limit: int) -> Iterator[Claim]:
         needed = size if callable(size) else lambda threads: size
         if needed(1) > for_images(limit):
             raise TooLarge(
-                f"needs about {describe_size(needed(1) + PROGRAM)} of memory and the limit is "
-                f"{describe_size(limit)}; raise --max-memory, or crop the image"
+                f"needs about {describe_size(needed(1) + PROGRAM)} of memory and the limit is {describe_size(limit)}"
             )
         held.close()
         threads = next(count for count in range(thread_count(), 0, -1) if needed(count) <= for_images(limit))

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from fuzzyseg.errors import InputError
@@ -14,7 +13,7 @@ from fuzzyseg.workflows.memory import TooLarge
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
-    from fuzzyseg.workflows.chunks import StoredScene
+    from fuzzyseg.workflows.chunks import StoredInput
 
 Opened = TypeVar("Opened")
 
@@ -25,7 +24,7 @@ _WORTH_SPREADING = 1 << 24  # pixels
 class InChunks(Protocol):
     """A job that has been found to be possible in chunks."""
 
-    scene: StoredScene
+    stored: StoredInput
 
     def run(self) -> Record: ...
 
@@ -38,7 +37,7 @@ def whole_or_in_chunks(
         spread = None
         with suppress(InputError):  # `whole` can do more, and otherwise reports the same
             spread = open_chunks(job)
-        if spread and math.prod(shape := spread.scene.image.shape) > _WORTH_SPREADING * shape[1]:
+        if spread and math.prod(shape := spread.stored.image.shape) > _WORTH_SPREADING * shape[1]:
             return spread.run() | {"chunked": True}
     try:
         record = job.cluster.call(whole, replace(job, cluster=None)) if job.cluster else whole(job)
@@ -50,9 +49,6 @@ def whole_or_in_chunks(
 def instead_of(refusal: TooLarge, open_chunks: Callable[[Any], Opened], job: Any) -> Opened:
     """Open a job for chunks, or say both why it needs them and why it cannot have them."""
     try:
-        opened = open_chunks(job)
-        if not find_spec("dask"):
-            raise InputError(f"chunks need Dask; {INSTALL_CLUSTER}")
+        return open_chunks(job)
     except InputError as obstacle:
         raise InputError(f"{refusal.shortfall}, but {obstacle}") from obstacle
-    return opened

@@ -209,17 +209,17 @@ def test_a_damaged_tile_leaves_the_old_output(fuzzyseg, plane):
     assert ([error.split(": ")[2] for error in run.errors], run.record["input"]) == (["a.tif"], "b.png")
 
 
-def test_a_missing_extra_is_named(fuzzyseg, plane, monkeypatch):
+def test_only_a_cluster_needs_dask(fuzzyseg, plane, monkeypatch):
     for name in ("dask", "distributed"):
         monkeypatch.setitem(sys.modules, name, None)
-    assert "[cluster]" in fuzzyseg(f"{SEGMENT} a.tif {SMALL_LIMIT}", code=1).errors[0]
+    assert fuzzyseg(f"{SEGMENT} a.tif --json {SMALL_LIMIT}").record["chunked"]
     assert "[cluster]" in fuzzyseg(f"{SEGMENT} a.tif --scheduler local", code=2).errors[0]
 
 
 def test_chunks_follow_the_strips_of_a_file_within_the_memory():
     tifffile.imwrite("a.tif", np.zeros((3000, 9000), np.uint8), compression="zlib")
-    scene = chunks.StoredScene.open(formats.open_image(Path("a.tif")), Files("a.tif", Path("a.tif")))
-    roomy, tight = (chunks.cut(scene, (1, 512, 1024), 10, (60, 4), size << 20) for size in (200, 20))
+    stored = chunks.StoredInput.open(formats.open_image(Path("a.tif")), Files("a.tif", Path("a.tif")))
+    roomy, tight = (chunks.cut(stored, (1, 512, 1024), 10, 64, size << 20) for size in (200, 20))
     assert roomy.block == (1, 512, 1024)
     assert roomy.chunk[2] >= 9000
     assert tight.task_bytes <= 20 << 20

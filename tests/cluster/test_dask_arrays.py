@@ -6,15 +6,15 @@ import pytest
 import zarr
 
 import fuzzyseg
-from fuzzyseg.engine import lazy
+from fuzzyseg.api import dask_arrays
 from tests.cluster.conftest import PLANE, VOLUME, winding
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     # The last row of blocks is thinner than a halo.
-    monkeypatch.setattr(lazy, "_PLANE_BLOCK", (1, 1088 // 2, 512))
-    monkeypatch.setattr(lazy, "_VOLUME_BLOCK", (32, 64, 128))
+    monkeypatch.setattr(dask_arrays, "_PLANE_BLOCK", (1, 1088 // 2, 512))
+    monkeypatch.setattr(dask_arrays, "_VOLUME_BLOCK", (32, 64, 128))
 
 
 @pytest.mark.parametrize("method", ["adaptive", "agwrfcm"])

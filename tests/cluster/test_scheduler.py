@@ -106,7 +106,8 @@ def test_outputs_and_records_are_the_local_ones(fuzzyseg, on_cluster, batch, com
     Path("out").rename("local")
     remote = fuzzyseg(f"{command} {on_cluster}").records
     assert contents("out") == contents("local")
-    assert [record | {"seconds": 0} for record in remote] == [record | {"seconds": 0} for record in local]
+    untimed = {"seconds": 0, "seconds_sd": 0}
+    assert [record | untimed for record in remote] == [record | untimed for record in local]
 
 
 def test_a_batch_takes_bad_and_oversize_files(fuzzyseg, on_cluster, batch):

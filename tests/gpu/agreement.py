@@ -5,7 +5,7 @@ import pytest
 from numba import cuda
 
 import fuzzyseg
-from fuzzyseg.engine import blocks, fitting
+from fuzzyseg.engine import blocks
 from fuzzyseg.methods.registry import METHODS
 from fuzzyseg.runtime.devices import CUDA_IS_SIMULATED
 from tests.images import noisy, quadrants
@@ -49,8 +49,7 @@ def test_device_arrays_in_and_out(name):
 
 @pytest.mark.parametrize("name", ["adaptive", "flicm"])
 def test_large_image_is_sampled_on_the_device(name, monkeypatch):
-    for module in (blocks, fitting):
-        monkeypatch.setattr(module, "SAMPLE_PIXELS", 10)
+    monkeypatch.setattr(blocks, "SAMPLE_PIXELS", 10)
     image = example(PLANE)
     on_gpu = fuzzyseg.segment(cuda.to_device(image), 4, method=name, **FEW)
     assert_agree(on_gpu, fuzzyseg.segment(image, 4, method=name, **FEW), on_gpu.labels.copy_to_host())

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import fuzzyseg
-from fuzzyseg import api
-from fuzzyseg.engine import fitting, labeller
 from fuzzyseg.engine import sampling as survey
+from fuzzyseg.engine.frame import Frame
 from fuzzyseg.methods.registry import METHODS
 from fuzzyseg.runtime.devices import Device
 from tests.images import noisy, quadrants
@@ -63,8 +62,7 @@ def device(monkeypatch):
         "numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0))
     )
     device = Compiling()
-    for module in (labeller, fitting):
-        monkeypatch.setattr(module, "find_device", lambda name: device)
+    monkeypatch.setattr(Frame, "device", lambda frame, name: device)
     return device
 
 
@@ -90,7 +88,7 @@ def test_flicm_iteration_is_one_kernel_that_stays_in_registers(device):
 def test_sampling_and_transfer_kernels_compile(device, monkeypatch):
     monkeypatch.setattr(survey, "device_of", lambda array: device)
     pixels, valid = IMAGE[None, None].astype(np.float32), IMAGE[None] > 9
-    assert survey.TileSample.of(api.Frame(pixels, valid), (1, 32, 32)).valid.sum() == valid.sum()
+    assert survey.TileSample.of(Frame(pixels, valid), (1, 32, 32)).valid.sum() == valid.sum()
     for function, *args in [
         (gpu._fold, pixels[0, 0], np.zeros((1, 256))),
         (gpu._clear, pixels.ravel(), 1),

@@ -196,7 +196,7 @@ def _report_failures(console: Console, outcomes: Outcomes) -> None:
     for trial, outcome in outcomes:
         for variant in trial.experiment.variants:
             if message := outcome.errors.get(variant.name):
-                inputs.setdefault((variant.options.chosen_method.name, message), {})[trial.files.name] = None
+                inputs.setdefault((variant.options.method.name, message), {})[trial.files.name] = None
     for (method, message), (first, *others) in inputs.items():
         console.error(f"{first}{f' and {len(others)} more' * bool(others)}: {method}: {message}")
 

@@ -123,7 +123,7 @@ def run_records(outcomes: Outcomes) -> Iterator[Record]:
 
 def _describe(variant: Variant, noise: Noise, runs: Sequence[Record]) -> Record:
     options, windows = variant.options, {run["window"] for run in runs}
-    method = options.chosen_method
+    method = options.method
     return {
         "variant": variant.name,
         "method": method.name,

@@ -14,7 +14,7 @@ from fuzzyseg.workflows.add_noise import noisy_pixels
 from fuzzyseg.workflows.batch import Failure
 from fuzzyseg.workflows.files import Files, Reading
 from fuzzyseg.workflows.records import Record
-from fuzzyseg.workflows.scene import Scene, segment_scene
+from fuzzyseg.workflows.segment import LoadedInput, segment_loaded
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Experiment:
-    """`wanted` is as in `segment_scene`. Repeat r draws its noise and random starts with seed + r."""
+    """`wanted` is as in `segment_loaded`. Repeat r draws its noise and random starts with seed + r."""
 
     variants: tuple[Variant, ...]
     noises: tuple[Noise, ...]
@@ -85,22 +85,26 @@ def run_trial(trial: Trial) -> Outcome:
     keeps_thumbnails = experiment.keeps_thumbnails and not trial.repeat
     with memory.reservation(trial.max_memory) as claim:
         wanted = experiment.wanted | {"reference"}
-        scene = Scene.read(trial.files, experiment.reading, experiment.per_slice, options, wanted, claim)
+        loaded = LoadedInput.read(
+            trial.files, experiment.reading, experiment.per_slice, options, wanted, claim
+        )
         if trial.noise.amounts:
-            noisy = noisy_pixels(scene.image, trial.files, trial.noise, options[0].value_range, trial.seed)
-            scene = replace(
-                scene, image=replace(scene.image, pixels=noisy), reference=scene.reference or scene.image
+            noisy = noisy_pixels(loaded.image, trial.files, trial.noise, options[0].value_range, trial.seed)
+            loaded = replace(
+                loaded, image=replace(loaded.image, pixels=noisy), reference=loaded.reference or loaded.image
             )
         if keeps_thumbnails:
-            outcome.thumbnails["input"] = pictures.thumbnail(pictures.for_display(scene.image))
-            if scene.truth is not None:
-                outcome.thumbnails["truth"] = pictures.thumbnail(scene.truth[:, np.newaxis])
+            outcome.thumbnails["input"] = pictures.thumbnail(pictures.for_display(loaded.image))
+            if loaded.truth is not None:
+                outcome.thumbnails["truth"] = pictures.thumbnail(loaded.truth[:, np.newaxis])
         for variant in experiment.variants:
             seeded = (
                 replace(variant.options, seed=trial.seed) if variant.starts_at_random else variant.options
             )
             try:
-                record, arrays = segment_scene(scene, seeded, experiment.wanted, log_base=experiment.log_base)
+                record, arrays = segment_loaded(
+                    loaded, seeded, experiment.wanted, log_base=experiment.log_base
+                )
             except Exception as error:  # a plug-in may raise anything, and the other methods still count
                 outcome.errors[variant.name] = Failure.of(error).message
                 continue

@@ -1,0 +1,187 @@
+"""Segment a file that stays on disk: a frame at a time where those fit in memory, and else chunk by chunk."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fuzzyseg import api, formats
+from fuzzyseg.api.options import chunk_obstacle
+from fuzzyseg.engine import driver
+from fuzzyseg.engine.blocks import SAMPLE_PIXELS, Sums, all_of, block_shape, is_large, margins
+from fuzzyseg.engine.driver import Maps
+from fuzzyseg.engine.frame import Frame, Source
+from fuzzyseg.engine.memory import bytes_per_worked_pixel
+from fuzzyseg.engine.sampling import MOSAIC_PIXELS
+from fuzzyseg.errors import InputError
+from fuzzyseg.formats import ChunkWriter
+from fuzzyseg.runtime.loading import working_clock
+from fuzzyseg.workflows import chunks
+from fuzzyseg.workflows.chunks import StoredFrame, StoredInput, Tasks
+from fuzzyseg.workflows.files import CONTENTS, NOTES
+from fuzzyseg.workflows.records import Record
+from fuzzyseg.workflows.segment import results
+from fuzzyseg.workflows.segment.job import SegmentJob
+from fuzzyseg.workflows.segment.loaded import memory_needed
+
+_SAMPLES_HELD = 8  # by a fit, while those of its chunks are added up; and half as many by each task
+
+
+class ChunkedSegmentation:
+    """Opening one raises InputError if anything that the job asks for cannot be done in chunks."""
+
+    def __init__(self, job: SegmentJob) -> None:
+        self.job, self.options, files = job, job.options, job.files
+        chunks.local_source(files)
+        self.stored = StoredInput.open(job.reading.stored(files), files, job.per_slice)
+        self.places = self.stored.frames(job.per_slice)
+        self._check_outputs()
+        first = self.stored.frame(*self.places[0])
+        shape, dtype, names = (
+            (first.image.shape[1], *first.shape),
+            first.image.dtype,
+            {*job.wanted, *files.sides},
+        )
+        self.tasks = Tasks(job.max_memory, job.cluster)
+        self.frame_bytes = first.reading_bytes((0, 0, 0)) + memory_needed(
+            (1, *shape), dtype, False, self.options, names
+        )
+        self.frames_fit = self.frame_bytes <= self.tasks.allowed and (
+            len(self.places) > 1 or not is_large(first.shape)
+        )
+        worked = bytes_per_worked_pixel(shape, self.options, results.engine_outputs(job.wanted))
+        sample_bytes = SAMPLE_PIXELS * (shape[0] * dtype.itemsize + 1)
+        held = 0 if self.options.model else MOSAIC_PIXELS * worked + _SAMPLES_HELD * sample_bytes
+        self.first = StoredFrame(
+            first,
+            replace(self.tasks, held=held),
+            block_shape(first.shape),
+            worked + results.bytes_per_pixel(names, shape[0], self.options),
+            _SAMPLES_HELD // 2 * sample_bytes,
+        )
+        if not self.frames_fit:
+            if obstacle := chunk_obstacle(self.options):
+                raise InputError(obstacle)
+            self.first.cut(self.options.method.halo_with(self.options.settings()))
+
+    def _check_outputs(self) -> None:
+        for role in self.job.roles:
+            if CONTENTS[role] not in ("labels", "binary", "memberships"):
+                raise InputError(f"--{role} cannot be written in chunks; leave it out, or raise --max-memory")
+            if (path := self.job.files.outputs[role]) is None:
+                raise InputError("standard output cannot be written in chunks; name an output file")
+            formats.check_chunked_output(path)
+        if self._needs_class_count and len(self.places) > 1:
+            raise InputError("memberships of several frames in chunks need one number of classes; give -c N")
+
+    @property
+    def _needs_class_count(self) -> bool:
+        return self.options.class_count is None and any(
+            CONTENTS[role] == "memberships" for role in self.job.roles
+        )
+
+    def sources(self) -> Iterator[Source]:
+        """Each frame, to be fitted."""
+        for place in self.places:
+            source = replace(self.first, stored=self.stored.frame(*place).without("truth"))
+            yield source.whole() if self.frames_fit else source
+
+    def run(self) -> Record:
+        with ExitStack() as outputs:
+            totals = self._by_frames(outputs) if self.frames_fit else self._by_chunks(outputs)
+        job, image = self.job, self.stored.image
+        record = results.file_record(totals, image, job.per_slice, job.log_base, job.binary is not None)
+        return record | {NOTES: job.reading.notes(image.dtype)}
+
+    def _create(self, outputs: ExitStack, block: Any, classes: int) -> _Writing:
+        """The outputs get their names in the reverse of this order, and only if nothing has failed."""
+        files: Any = self.job.files
+        writers = {}
+        for role in reversed(self.job.roles):
+            writer = formats.create_output(
+                files.outputs[role],
+                self.stored.image,
+                CONTENTS[role],
+                block=block,
+                channels=classes if CONTENTS[role] == "memberships" else 1,
+                provenance=files.provenance,
+            )
+            writers[role] = outputs.enter_context(writer)
+        return _Writing(writers)
+
+    def _by_frames(self, outputs: ExitStack) -> Sums:
+        classes = self.options.class_count
+        if self._needs_class_count:  # of a single small frame
+            classes = api.prepare(next(self.sources()), self.options)[1].classes
+        writing = self._create(outputs, self.first.block, classes or 1)
+        task = functools.partial(_segment_frame, self.stored, replace(self.job, cluster=None), writing)
+        return self.tasks.total(task, self.places, self.frame_bytes)
+
+    def _by_chunks(self, outputs: ExitStack) -> Sums:
+        fits = []
+        for source in self.sources():
+            started = working_clock()
+            fits.append((api.prepare(source, self.options)[1], working_clock() - started))
+        labelled = replace(self.first, tasks=self.tasks, result_bytes=0)
+        block = labelled.cut(np.max([margins(model.halo) for model, _ in fits], 0).tolist()).block
+        writing = self._create(outputs, block, max(model.classes for model, _ in fits))
+        totals = Sums()
+        for place, (model, seconds) in zip(self.places, fits, strict=True):
+            started = working_clock()
+            sums = self._label(
+                replace(labelled, stored=self.stored.frame(*place), block=block), model, writing
+            )
+            sums["frames"] = [
+                results.frame_record(model, sums.pop("sizes"), seconds + working_clock() - started)
+            ]
+            totals += sums
+        return totals
+
+    def _label(self, source: StoredFrame, model: api.Model, writing: _Writing) -> Sums:
+        job = self.job
+
+        def write(chosen: tuple[int, ...] | None) -> Sums:
+            deliver = functools.partial(_deliver, source.stored, model, job.wanted, chosen, writing)
+            return driver.apply_model(model, source, results.engine_outputs(job.wanted), deliver)
+
+        # Which class is brightest depends on which have pixels, and nearly always they all do.
+        sums = write(assumed := results.chosen_labels(model, np.ones(model.classes), job.binary, job.options))
+        found = results.chosen_labels(model, sums["sizes"], job.binary, job.options)
+        return sums if found == assumed else write(found)
+
+
+@dataclass(frozen=True)
+class _Writing:
+    writers: dict[str, ChunkWriter]
+
+    def write(self, stored: StoredInput, block: Frame, maps: Maps) -> None:
+        """A task that is run again writes the same bytes."""
+        for role, writer in self.writers.items():
+            writer.write(stored.time, stored.region(block.place), maps[role][:, *block.inner])
+
+
+def _segment_frame(stored: StoredInput, job: SegmentJob, writing: _Writing, time: int, slices: range) -> Sums:
+    stored = stored.frame(time, slices)
+    frame = stored.read(all_of(stored.shape))
+    maps, sums = results.segment_frame(frame, job.options, job.wanted, job.binary)
+    writing.write(stored, frame, maps)
+    return sums
+
+
+def _deliver(
+    stored: StoredInput,
+    model: api.Model,
+    wanted: Collection[str],
+    chosen: tuple[int, ...] | None,
+    writing: _Writing,
+    block: Frame,
+    maps: Maps,
+) -> Sums:
+    sums = results.add_drawings_and_score(model, wanted, chosen, block, maps)
+    writing.write(stored, block, maps)
+    return sums
