@@ -3,6 +3,7 @@ import json
 import pickle
 from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 
@@ -197,3 +198,8 @@ class TestModel:
     )
     def test_released_format_still_opens(self, path):
         assert accuracy(segment(IMAGE, model=Model.from_json(path.read_bytes())), TRUTH) > 0.98
+
+
+def test_a_notebook_shows_the_labels():
+    picture = iio.imread(segment(IMAGE, 3, mask=TRUTH > 0)._repr_png_())[..., :3]
+    assert (picture == (253, 231, 36)).all(-1).mean() > 0.05  # the colour of the brightest class

@@ -141,6 +141,9 @@ class LazySegmentation(Segmentation):
                     functools.partial(_block_map, model, name), model.halo, count, dtype
                 )
 
+    def _repr_png_(self) -> None:
+        """Showing a result must not start the work."""
+
     def _painted(self) -> Any:
         labels = self._map("labels")
         channels = len(self.model.palette)

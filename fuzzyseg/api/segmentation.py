@@ -45,6 +45,13 @@ class Segmentation:
     def __repr__(self) -> str:
         return f"Segmentation(method={self.method!r}, shape={self.labels.shape}, centers={self.centers.tolist()})"
 
+    def _repr_png_(self) -> bytes | None:
+        from fuzzyseg.api.notebook import picture
+
+        sizes = dict(zip(self.model.labels, self.sizes.tolist(), strict=True))
+        frame = self._source.whole().with_arrays(on_host)
+        return picture(frame, on_host(self._map("labels"))[0], sizes, self.method)
+
     @functools.cached_property
     def labels(self) -> Any:
         """uint8, 1..c in order of centre brightness, and 0 where not segmented."""

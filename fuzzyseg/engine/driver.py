@@ -77,7 +77,7 @@ def results_of(model: FittedModel, solver: Solver, outputs: Collection[str]) -> 
         image, valid = grid.view(solver.scene.source), grid.view(grid.valid)
         if bias := solver.bias():
             image = (image - bias[1]) / np.where(valid, grid.view(bias[0]), 1) + bias[1]
-        maps["corrected"] = model.scale.to_own(image) * valid
+        maps["corrected"] = (model.scale.to_own(image.T).T * valid).astype(np.float32)
     return maps, sums
 
 

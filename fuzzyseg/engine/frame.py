@@ -57,6 +57,8 @@ class Frame(Source):
     spacing: Sequence[float] | None = None
     sides: Mapping[str, Any] = field(default_factory=dict)
     """(plane, z, y, x) arrays that are cut along with the pixels, such as "scribbles" and "priors"."""
+    own_channels: int | None = None
+    """How many channels come first, if the others were added from images on scales of their own."""
     origin: Shape = (0, 0, 0)
     """Where a block starts in its image."""
     own: Box | None = None

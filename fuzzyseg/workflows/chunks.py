@@ -20,6 +20,7 @@ from fuzzyseg.engine.blocks import Box, Halo, Shape, Summand
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import StoredImage
+from fuzzyseg.formats.image import Metadata
 from fuzzyseg.runtime.threads import thread_count, use_threads
 from fuzzyseg.workflows import memory
 from fuzzyseg.workflows.files import FailedInput, Files, common
@@ -34,14 +35,14 @@ _BLOCK_SHARE = 0.8
 
 
 def frame_of(
-    pixels: np.ndarray, spacing: Any, present: np.ndarray | None, mask: np.ndarray | None, **sides: Any
+    pixels: np.ndarray, image: Metadata, present: np.ndarray | None, mask: np.ndarray | None, **sides: Any
 ) -> Frame:
     """`present` is where the file has data. It, the mask and the other sides that are not None ride along."""
     sides = {
         name: side for name, side in (sides | {"present": present, "mask": mask}).items() if side is not None
     }
     planes = {name: side if side.ndim == 4 else side[np.newaxis] for name, side in sides.items()}
-    return Frame(pixels, common(present, mask), spacing, planes)
+    return Frame(pixels, common(present, mask), image.spacing, planes, image.own_channels)
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class StoredInput:
     def read(self, box: Box) -> Frame:
         pixels, present = self.image.read(self.time, self.region(box))
         (mask, _), (truth, known) = self.side("mask", box), self.side("truth", box)
-        frame = frame_of(pixels, self.image.spacing, present, mask, truth=truth, known=known)
+        frame = frame_of(pixels, self.image, present, mask, truth=truth, known=known)
         return replace(frame, origin=tuple(side.start for side in box))
 
     def side(self, role: str, box: Box) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -65,6 +65,17 @@ def test_neighbour_methods_reach_the_fit_of_every_pixel(both, plane, method):
     assert np.mean(labels("cut.tif") == labels("whole.tif")) >= 0.9999
 
 
+@pytest.mark.parametrize("kind", ["grey", "colour", "frames"])
+def test_pictures_are_those_made_in_memory(both, kind):
+    image = winding((40, 200, 200) if kind == "frames" else PLANE)[0].clip(1) * np.uint16(9)
+    image[..., 100:120, :] = 0
+    tifffile.imwrite("a.tif", np.stack([image, image // 2, image], -1) if kind == "colour" else image)
+    flags = "--per-slice" * (kind == "frames")
+    both(f"{SEGMENT} a.tif --nodata 0 -o @.tif --overlay @.o.tif --render @.r.tif {flags}")
+    for name in ("o.tif", "r.tif"):
+        np.testing.assert_array_equal(tifffile.imread(f"cut.{name}"), tifffile.imread(f"whole.{name}"))
+
+
 def test_geotiff_keeps_its_place_and_nodata(both):
     image = winding(PLANE)[0].clip(1)
     image[:600, :1100] = 0  # more than a whole block
@@ -170,7 +181,7 @@ def test_evaluate(both):
         ("a.tif --method frfcm", "frfcm cannot work in chunks; these can: adaptive, agwrfcm"),
         ("a.tif --bias-field", "--bias-field cannot work in chunks"),
         ("a.tif --flatten", "--flatten cannot work in chunks"),
-        ("a.tif --overlay o.tif", "--overlay cannot be written in chunks"),
+        ("a.tif --overlay o.png", ".png cannot be written in chunks"),
         ("a.tif --reference truth.tif", "--reference truth.tif: it cannot be read in chunks"),
         ("a.tif -o a.bmp", ".bmp cannot be written in chunks"),
         ("a.tif -o -", "standard output cannot be written in chunks"),

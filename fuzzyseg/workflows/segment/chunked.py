@@ -13,15 +13,16 @@ import numpy as np
 from fuzzyseg import api, formats
 from fuzzyseg.api.options import chunk_obstacle
 from fuzzyseg.engine import driver
-from fuzzyseg.engine.blocks import SAMPLE_PIXELS, Sums, all_of, block_shape, is_large, margins
+from fuzzyseg.engine.blocks import SAMPLE_PIXELS, Shape, Sums, all_of, block_shape, is_large, margins
 from fuzzyseg.engine.driver import Maps
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.memory import bytes_per_worked_pixel
 from fuzzyseg.engine.sampling import MOSAIC_PIXELS
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats import ChunkWriter
+from fuzzyseg.formats import ChunkWriter, Image
+from fuzzyseg.intensity import Range
 from fuzzyseg.runtime.loading import working_clock
-from fuzzyseg.workflows import chunks
+from fuzzyseg.workflows import chunks, pictures
 from fuzzyseg.workflows.chunks import StoredFrame, StoredInput, Tasks
 from fuzzyseg.workflows.files import CONTENTS, NOTES
 from fuzzyseg.workflows.records import Record
@@ -42,11 +43,8 @@ class ChunkedSegmentation:
         self.places = self.stored.frames(job.per_slice)
         self._check_outputs()
         first = self.stored.frame(*self.places[0])
-        shape, dtype, names = (
-            (first.image.shape[1], *first.shape),
-            first.image.dtype,
-            {*job.wanted, *files.sides},
-        )
+        shape, dtype = (first.image.shape[1], *first.shape), first.image.dtype
+        names = {*job.wanted, *files.sides}
         self.tasks = Tasks(job.max_memory, job.cluster)
         self.frame_bytes = first.reading_bytes((0, 0, 0)) + memory_needed(
             (1, *shape), dtype, False, self.options, names
@@ -71,8 +69,6 @@ class ChunkedSegmentation:
 
     def _check_outputs(self) -> None:
         for role in self.job.roles:
-            if CONTENTS[role] not in ("labels", "binary", "memberships"):
-                raise InputError(f"--{role} cannot be written in chunks; leave it out, or raise --max-memory")
             if (path := self.job.files.outputs[role]) is None:
                 raise InputError("standard output cannot be written in chunks; name an output file")
             formats.check_chunked_output(path)
@@ -84,6 +80,12 @@ class ChunkedSegmentation:
         return self.options.class_count is None and any(
             CONTENTS[role] == "memberships" for role in self.job.roles
         )
+
+    @property
+    def _margin(self) -> Shape:
+        """The labels beyond a block that its outputs depend on."""
+        line = pictures.LINE_HALO * ("overlay" in self.job.roles)
+        return 0, line, line
 
     def sources(self) -> Iterator[Source]:
         """Each frame, to be fitted."""
@@ -101,18 +103,21 @@ class ChunkedSegmentation:
     def _create(self, outputs: ExitStack, block: Any, classes: int) -> _Writing:
         """The outputs get their names in the reverse of this order, and only if nothing has failed."""
         files: Any = self.job.files
+        image, is_grey = self.stored.image, (self.options.model or self.options).color_space == "gray"
+        layouts: dict[str, dict[str, Any]] = {
+            "memberships": {"channels": classes},
+            "partial_volumes": {"channels": classes},
+            "overlay": {"channels": 3},
+            "render": {"channels": 1 if is_grey else image.shape[1], "dtype": image.dtype},
+            "corrected": {"channels": image.shape[1], "dtype": np.float32},
+        }
         writers = {}
         for role in reversed(self.job.roles):
-            writer = formats.create_output(
-                files.outputs[role],
-                self.stored.image,
-                CONTENTS[role],
-                block=block,
-                channels=classes if CONTENTS[role] == "memberships" else 1,
-                provenance=files.provenance,
+            layout = {"block": block, "provenance": files.provenance} | layouts.get(role, {})
+            writers[role] = outputs.enter_context(
+                formats.create_output(files.outputs[role], image, CONTENTS[role], **layout)
             )
-            writers[role] = outputs.enter_context(writer)
-        return _Writing(writers)
+        return _Writing(writers, pictures.display_range(image) if "overlay" in writers else None)
 
     def _by_frames(self, outputs: ExitStack) -> Sums:
         classes = self.options.class_count
@@ -128,7 +133,8 @@ class ChunkedSegmentation:
             started = working_clock()
             fits.append((api.prepare(source, self.options)[1], working_clock() - started))
         labelled = replace(self.first, tasks=self.tasks, result_bytes=0)
-        block = labelled.cut(np.max([margins(model.halo) for model, _ in fits], 0).tolist()).block
+        halo = np.max([margins(model.halo) for model, _ in fits], 0) + self._margin
+        block = labelled.cut(halo).block
         writing = self._create(outputs, block, max(model.classes for model, _ in fits))
         totals = Sums()
         for place, (model, seconds) in zip(self.places, fits, strict=True):
@@ -147,7 +153,9 @@ class ChunkedSegmentation:
 
         def write(chosen: tuple[int, ...] | None) -> Sums:
             deliver = functools.partial(_deliver, source.stored, model, job.wanted, chosen, writing)
-            return driver.apply_model(model, source, results.engine_outputs(job.wanted), deliver)
+            return driver.apply_model(
+                model, source, results.engine_outputs(job.wanted), deliver, self._margin
+            )
 
         # Which class is brightest depends on which have pixels, and nearly always they all do.
         sums = write(assumed := results.chosen_labels(model, np.ones(model.classes), job.binary, job.options))
@@ -158,11 +166,19 @@ class ChunkedSegmentation:
 @dataclass(frozen=True)
 class _Writing:
     writers: dict[str, ChunkWriter]
+    display_range: Range | None
 
     def write(self, stored: StoredInput, block: Frame, maps: Maps) -> None:
         """A task that is run again writes the same bytes."""
+        present, whole = block.sides.get("present"), stored.image
+        image = Image(
+            block.pixels[np.newaxis], present, is_colour=whole.is_colour, own_channels=whole.own_channels
+        )
+        arrays = {name: planes[np.newaxis] for name, planes in maps.items()}
+        own_present = None if present is None else present[0, *block.inner]
         for role, writer in self.writers.items():
-            writer.write(stored.time, stored.region(block.place), maps[role][:, *block.inner])
+            data = results.as_written(role, arrays, image, self.display_range, max(whole.shape[-2:]))
+            writer.write(stored.time, stored.region(block.place), data[0, :, *block.inner], own_present)
 
 
 def _segment_frame(stored: StoredInput, job: SegmentJob, writing: _Writing, time: int, slices: range) -> Sums:

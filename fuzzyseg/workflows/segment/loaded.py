@@ -77,7 +77,7 @@ class LoadedInput:
         }
         for t, z in self.places():
             parts = {name: None if side is None else side[t, ..., z, :, :] for name, side in sides.items()}
-            yield frame_of(self.image.pixels[t, :, z], self.image.spacing, **parts)
+            yield frame_of(self.image.pixels[t, :, z], self.image, **parts)
 
     def assemble(self, parts: list[np.ndarray]) -> np.ndarray:
         """One (C, Z, Y, X) array a frame as (T, C, Z, Y, X). Frames with fewer classes are padded with 0."""
