@@ -1,11 +1,13 @@
-"""The GPU targets. It needs a CUDA GPU, the gpu extra and CuPy: `python -m benchmarks gpu`."""
+"""The GPU targets. It needs a CUDA GPU, the gpu extra and CuPy."""
 
 import numpy as np
 
 from benchmarks import inputs
-from benchmarks.measure import call, print_table
+from benchmarks.timing import call, print_table
 from fuzzyseg import segment
 from fuzzyseg.methods.registry import METHODS
+
+ONLY_BY_NAME = True
 
 
 def flicm_step(xp, image, memberships, centers):

@@ -7,13 +7,14 @@ from unittest import mock
 import numpy as np
 
 from benchmarks import inputs
-from benchmarks.measure import call, print_table
+from benchmarks.timing import call, print_table
 from fuzzyseg import segment
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.engine import blocks
 from fuzzyseg.runtime.compiler import kernel
 from fuzzyseg.runtime.devices import Device
 
+ONLY_BY_NAME = True
 _METHODS = ("adaptive", "agwrfcm", "fgfcm", "fcm-s2", "flicm", "kwflicm", "fcm-gf", "wipfcm")
 _LEAST_SHARE = 0.1  # of a method's time, for a kernel to be listed
 

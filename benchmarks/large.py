@@ -9,8 +9,9 @@ from unittest import mock
 import numpy as np
 import tifffile
 
-from benchmarks import measure
+from benchmarks import timing
 
+ONLY_BY_NAME = True
 PLANE, VOLUME = (12000, 12000), (1024, 1024, 1024)
 _TILE = 256
 _MEBIBYTE = 1 << 20
@@ -38,9 +39,9 @@ def _write(name: str, shape: tuple[int, ...]) -> str:
     return name
 
 
-def _segment(source: str, output: str, method: str, limit: str, *more: object) -> measure.Cost:
+def _segment(source: str, output: str, method: str, limit: str, *more: object) -> timing.Cost:
     arguments = ["-c", 4, "--method", method, "-o", output, "--max-memory", limit, *more]
-    return measure.once([measure.FUZZYSEG, "segment", source, *arguments])
+    return timing.once([timing.FUZZYSEG, "segment", source, *arguments])
 
 
 def _warm_up(method: str, shape: tuple[int, ...]) -> None:
@@ -60,9 +61,7 @@ def plane() -> None:
         chunked = _segment(source, "chunked.tif", method, "512M")
         peaks = [cost.peak_bytes / _MEBIBYTE for cost in (whole, chunked)]
         rows.append([method, whole.seconds, peaks[0], chunked.seconds, peaks[1], _agreement()])
-    measure.print_table(
-        ["12000x12000", "in memory, s", "MiB", "under 512M, s", "MiB", "same labels, %"], rows
-    )
+    timing.print_table(["12000x12000", "in memory, s", "MiB", "under 512M, s", "MiB", "same labels, %"], rows)
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FUZZYSEG_CACHE=cache):
         peak = _segment(source, "chunked.tif", "adaptive", "512M", "-j", 32, "--json").peak_bytes
     print(f"Under 512M with -j 32, --json and an empty kernel cache: {peak / _MEBIBYTE:.0f} MiB\n")
@@ -75,7 +74,7 @@ def other_methods() -> None:
         _segment(source, "whole.tif", method, "20G")
         _segment(source, "chunked.tif", method, "256M")
         agreements.append(_agreement())
-    measure.print_table(["2048x2048", *methods], [["same labels, %", *agreements]])
+    timing.print_table(["2048x2048", *methods], [["same labels, %", *agreements]])
 
 
 def volume() -> None:
@@ -84,7 +83,7 @@ def volume() -> None:
         _warm_up(method, (40, 200, 200))
         seconds, peak = _segment(source, "volume.zarr", method, "2G")
         rows.append([method, seconds, peak / _MEBIBYTE, math.prod(VOLUME) / seconds / 1e6])
-    measure.print_table(["1024x1024x1024", "under 2G, s", "MiB", "million voxels a second"], rows)
+    timing.print_table(["1024x1024x1024", "under 2G, s", "MiB", "million voxels a second"], rows)
 
 
 def report() -> None:

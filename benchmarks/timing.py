@@ -1,9 +1,11 @@
 """Times calls and whole processes. Every figure is the best of several runs, after one that warms caches."""
 
+import itertools
+import operator
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +23,7 @@ _, status, usage = os.wait4(child.pid, 0)
 print(time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 sys.exit(status != 0)
 """
-_BUDGET = 3.0  # seconds after which no further repeat starts
+_BUDGET = 2.0  # seconds after which no further repeat starts
 
 
 class Cost(NamedTuple):
@@ -63,14 +65,36 @@ def call(function: Callable[..., object], *args: object, repeats: int = 15, **ke
     return min(_repeated(timed, repeats))
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """As Markdown, which is also how docs/performance.md holds it."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """As Markdown, which is also how the docs hold it."""
 
     def cell(value: object) -> str:
         if not isinstance(value, float):
             return str(value)
         return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(map(cell, row)), "|")
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(map(cell, row)), "|", flush=True)
     print(flush=True)
+
+
+class Ratio(NamedTuple):
+    """Two figures from this run. `target`, such as "<= 1.5", is for the first over the second."""
+
+    what: str
+    first: float
+    second: float
+    target: str = ""
+
+
+def verdict(value: float, target: str) -> str:
+    if not target:
+        return ""
+    relation, limit = target.split()
+    is_met = {"<=": operator.le, ">=": operator.ge}[relation](value, float(limit))
+    return "yes" if is_met else "**no**"
+
+
+def print_ratios(ratios: Iterable[Ratio]) -> None:
+    rows = ((what, a, b, a / b, target, verdict(a / b, target)) for what, a, b, target in ratios)
+    print_table(["Measure", "First", "Second", "Ratio", "Target", "Met"], rows)
