@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fuzzyseg.runtime.compiler import kernel, row_kernel
 from fuzzyseg.runtime.devices import HOST, Device, on_host
 from fuzzyseg.runtime.lanes import LANES, Planes, across
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 LARGEST_VALUE = 1e7
 """Working values are clipped here, so that their fourth powers stay finite in float32."""
@@ -68,13 +71,14 @@ def _copy_flags(flags: Planes | None, z: int, y: int, target: Planes) -> None:
 @row_kernel
 def _load(row: int, layout: Layout, source: tuple, scaling: tuple, planes: Planes, flags: Planes) -> None:
     pixels, valid, counted = source
-    offset, gain, (floor, ceiling), is_float32 = scaling
+    offsets_and_gains, (floor, ceiling), is_float32 = scaling
     z, y = row // layout.height, row % layout.height
     is_valid = flags[0, row_of(layout, row)]
     _copy_flags(valid, z, y, is_valid)
     _copy_flags(counted, z, y, flags[1, row_of(layout, row)])
     for channel in range(pixels.shape[0]):
         samples, target = pixels[channel, z, y], planes[channel, row_of(layout, row)]
+        offset, gain = offsets_and_gains[0, channel], offsets_and_gains[1, channel]
         for x in across(layout.width):
             value = np.float64(samples[x])
             value = ((restored(value) if is_float32 else value) - offset) * gain
@@ -174,11 +178,11 @@ class Grid:
         pixels: Any,
         valid: Any,
         counted: Any,
-        offset: float = 0.0,
-        gain: float = 1.0,
+        offset: ArrayLike = 0.0,
+        gain: ArrayLike = 1.0,
         limits: tuple[float, float] | None = None,
     ) -> Planes:
-        """Planes of (pixels - offset) * gain, clipped to `limits`.
+        """Planes of (pixels - offset) * gain, clipped to `limits`. Each channel may have its own offset and gain.
 
         The boolean `valid` and `counted` become the grid's; None is every pixel.
         """
@@ -186,9 +190,10 @@ class Grid:
         source = [None if array is None else self.device.upload(array) for array in (pixels, valid, counted)]
         if counted is None:
             source[2] = source[1]
+        offsets_and_gains = np.empty((2, pixels.shape[0]))
+        offsets_and_gains[0], offsets_and_gains[1] = offset, gain
         scaling = (
-            offset,
-            gain,
+            offsets_and_gains,
             limits or (-LARGEST_VALUE, LARGEST_VALUE),
             1 if pixels.dtype == np.float32 else None,
         )

@@ -58,3 +58,9 @@ def test_reconstruction_agrees_with_scikit_image(radius):
         ndimage.grey_dilation(opened, footprint=morphology.disk(radius)), opened, "erosion"
     )
     np.testing.assert_array_equal(open_and_close(image[None], True, radius, is_round=True)[0], closed)
+
+
+def test_each_channel_is_loaded_with_its_own_offset_and_gain():
+    pixels, grid = np.arange(24).reshape(2, 1, 3, 4), Grid((1, 3, 4), 1)
+    planes = grid.load(pixels, None, None, np.array([1.0, 12.0]), np.array([2.0, 0.5]))
+    np.testing.assert_array_equal(grid.view(planes), [(pixels[0] - 1) * 2, (pixels[1] - 12) / 2])

@@ -1,5 +1,7 @@
 """The GPU path against the CPU's. test_gpu.py runs this file on a real GPU, or else under the simulator."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numba import cuda
@@ -53,6 +55,21 @@ def test_large_image_is_sampled_on_the_device(name, monkeypatch):
     image = example(PLANE)
     on_gpu = fuzzyseg.segment(cuda.to_device(image), 4, method=name, **FEW)
     assert_agree(on_gpu, fuzzyseg.segment(image, 4, method=name, **FEW), on_gpu.labels.copy_to_host())
+
+
+def test_mask_on_the_device_with_an_image_on_the_host():
+    image = example(PLANE)
+    options = {"method": "flicm", **FEW}
+    on_gpu = fuzzyseg.segment(image, 4, mask=cuda.to_device(image > 50), device="cuda", **options)
+    assert_agree(on_gpu, fuzzyseg.segment(image, 4, mask=image > 50, **options))
+
+
+def test_result_is_pickled_with_arrays_on_the_host():
+    result = fuzzyseg.segment(cuda.to_device(example(PLANE)), 4, method="flicm", **FEW)
+    copy = pickle.loads(pickle.dumps(result))
+    assert type(copy.labels) is type(copy.memberships) is np.ndarray
+    assert (copy.labels == result.labels.copy_to_host()).all()
+    assert (copy.memberships == result.memberships.copy_to_host()).all()
 
 
 def test_runs_repeat_exactly():

@@ -20,12 +20,20 @@ def has_gpu():
     return cuda.is_available()
 
 
-def test_gpu_path_agrees_with_the_cpu():
+def run_apart(name, is_simulated):
     # The simulator has to be chosen before numba is imported, so it needs a process of its own.
-    environment = os.environ | ({} if has_gpu() else {"NUMBA_ENABLE_CUDASIM": "1"})
-    command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name("agreement.py"))]
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": str(int(is_simulated))}
+    command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name(name))]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:]
+
+
+def test_gpu_path_agrees_with_the_cpu():
+    run_apart("agreement.py", is_simulated=not has_gpu())
+
+
+def test_cards_are_chosen_and_synchronised():
+    run_apart("two_cards.py", is_simulated=True)
 
 
 def test_benchmarks_peer_makes_the_same_step():

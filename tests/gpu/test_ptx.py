@@ -85,6 +85,12 @@ def test_flicm_iteration_is_one_kernel_that_stays_in_registers(device):
     assert not any("ld.local" in ptx for kernel, ptx in device.pixel_kernels if kernel == "_partition")
 
 
+@pytest.mark.parametrize("name", ["adaptive", "flicm"])
+def test_further_outputs_compile(name, device):
+    fuzzyseg.segment(IMAGE, 4, method=name, device="cuda", max_iter=2, outputs=["validity", "memberships"])
+    assert device.pixel_kernels
+
+
 def test_sampling_and_transfer_kernels_compile(device, monkeypatch):
     monkeypatch.setattr(survey, "device_of", lambda array: device)
     pixels, valid = IMAGE[None, None].astype(np.float32), IMAGE[None] > 9
