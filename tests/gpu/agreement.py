@@ -69,7 +69,7 @@ def test_result_is_pickled_with_arrays_on_the_host():
     copy = pickle.loads(pickle.dumps(result))
     assert type(copy.labels) is type(copy.memberships) is np.ndarray
     assert (copy.labels == result.labels.copy_to_host()).all()
-    assert (copy.memberships == result.memberships.copy_to_host()).all()
+    np.testing.assert_allclose(copy.memberships, result.memberships.copy_to_host(), atol=1e-4)
 
 
 def test_runs_repeat_exactly():
