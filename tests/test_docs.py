@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import fuzzyseg
-from fuzzyseg.methods import classical
 from tests.images import accuracy, quadrants
 
 ROOT = Path(__file__).parents[1]
@@ -27,11 +26,11 @@ def test_python_page():
     assert run_examples("python.md")["result"].converged
 
 
-def test_added_method_works(monkeypatch):
-    monkeypatch.setattr(classical, "METHODS", [run_examples("adding-a-method.md")["MIDRANGE"]])
+def test_the_kernel_example_works():
+    method = run_examples("adding-a-method.md")["MIDRANGE"]
     truth = quadrants((120, 120))
     image = 60 * truth + np.random.default_rng(0).uniform(-50, 50, truth.shape)
-    assert accuracy(fuzzyseg.segment(image, 4, method="midrange-fcm"), truth) > 0.95
+    assert accuracy(fuzzyseg.segment(image, 4, method=method), truth) > 0.95
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

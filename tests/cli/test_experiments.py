@@ -1,9 +1,16 @@
+import csv
 import os
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from fuzzyseg import NumpyFcm
+from fuzzyseg.methods import registry
 from fuzzyseg.methods.registry import METHODS
 from fuzzyseg.workflows.records import METRICS
 from tests.cli.conftest import bands, listing, load, save
@@ -109,6 +116,12 @@ def test_figures_need_neither_noise_nor_truth(fuzzyseg):
         ("sweep-window --plot p.txt", ".svg"),
         ("sweep-window --plot a.png", "would replace"),
         ("sweep-window --plot p.png --sheet p.png", "both"),
+        ("compare --runs r.txt", ".csv"),
+        ("compare --convergence c.csv", ".svg"),
+        ("compare --markdown --latex", "give one"),
+        ("compare --json --latex", "give one"),
+        ("compare --fuzziness 2,1", "above 1"),
+        ("compare --methods adaptive --fuzziness 1.5,2", "no fuzziness"),
         ("compare --methods fcm,nope", "unknown method"),
         ("compare --methods fcm --window 3", "no window"),
         ("compare --methods fcm,flicm --param b=1", "no parameter"),
@@ -146,3 +159,113 @@ def test_a_second_list_of_noise_gives_rows_of_panels(fuzzyseg):
     plot = Path("p.svg").read_text()
     assert plot.count('id="axes_') == 2
     assert "<!-- salt-pepper 0.1 -->" in plot
+
+
+def runs_in(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def test_classes_and_fuzziness_take_lists(fuzzyseg):
+    cells = fuzzyseg(
+        "compare a.png -c 2,3 --fuzziness 1.5,2 --methods adaptive,fcm --gaussian 9 --json"
+    ).records
+    assert [(cell["variant"], cell["classes"], cell["fuzziness"]) for cell in cells] == [
+        *((f"adaptive c={c}", c, None) for c in (2, 3)),
+        *((f"fcm c={c} m={m}", c, m) for c in (2, 3) for m in (1.5, 2)),
+    ]
+    alone = fuzzyseg("compare a.png -c 3 --fuzziness 1.5 --methods fcm --gaussian 9 --json").record
+    assert (alone["variant"], alone["vpc"]) == ("fcm", cells[4]["vpc"])
+
+
+def test_each_run_has_a_row_from_which_segment_repeats_it(fuzzyseg):
+    save("=b.png", bands(sigma=30, shape=(60, 90))[0])
+    fitting = "-c 3 --init random --max-iter 2 --truth truth.png"
+    fuzzyseg(f"compare a.png =b.png {fitting} --methods fcm,fcm-s1 --repeats 2 --seed 4 --runs r.csv")
+    rows = runs_in("r.csv")
+    assert [(row["input"], row["seed"], row["variant"], row["param_alpha"]) for row in rows] == [
+        (name, seed, *method)
+        for name in ("a.png", "'=b.png")
+        for seed in "45"
+        for method in [("fcm", ""), ("fcm-s1", "3.8")]
+    ]
+    again = fuzzyseg(f"segment =b.png {fitting} --method fcm-s1 --seed 5 --json").record
+    assert float(rows[7]["sa"]) == again["sa"] != float(rows[5]["sa"])
+
+
+def markdown_rows(text):
+    rows = [re.split(r"(?<!\\)\|", line)[1:-1] for line in text.splitlines() if line.startswith("|")]
+    return {name.strip(): [cell.strip() for cell in cells] for name, *cells in rows}
+
+
+def test_markdown_has_every_metric_with_its_deviation_and_the_paired_test(fuzzyseg):
+    run = fuzzyseg(
+        "compare a.png -c 3 --methods fcm,fcm-s1,fcm-s2 --gaussian 25 --repeats 4 --truth truth.png "
+        "--markdown --runs r.csv"
+    )
+    table, runs = markdown_rows(run.out), runs_in("r.csv")
+    assert table[""] == [key.replace("vpe", "vpe (base e)") for key in (*METRICS, "iterations", "seconds")]
+    for key, choose in [("sa", max), ("vpe", min), ("vxb", min)]:
+        place = METRICS.index(key)
+        values = {
+            name: [float(row[key]) for row in runs if row["variant"] == name]
+            for name in ("fcm", "fcm-s1", "fcm-s2")
+        }
+        leader = choose(values, key=lambda name: np.mean(values[name]))
+        for name, own in values.items():
+            bold = "**" * (name == leader)
+            assert table[name][place] == f"{bold}{np.mean(own):.4f} ± {np.std(own, ddof=1):.4f}{bold}"
+        p = max(stats.ttest_rel(values[leader], values[name]).pvalue for name in values if name != leader)
+        shown = "< 0.001" if p < 0.001 else f"= {p:.3f}"
+        assert table["lead holds"][place] == f"{'yes' if p < 0.05 else 'no'} (p {shown})"
+
+
+def test_a_lead_must_hold_over_every_rival_and_needs_two_runs(fuzzyseg):
+    command = "compare a.png -c 3 --gaussian 40 --truth truth.png --metric sa --markdown --methods"
+    assert markdown_rows(fuzzyseg(f"{command} fcm,fcm-s1 --repeats 3").out)["lead holds"][0].startswith("yes")
+    assert markdown_rows(fuzzyseg(f"{command} fcm,fcm-s1").out)["lead holds"] == ["untested"]
+    tied = markdown_rows(fuzzyseg(f"{command} fcm,fcm-s1 --param alpha=4,4.0 --repeats 3").out)
+    assert tied["lead holds"] == ["no (p = 1.000)"]
+    assert tied["fcm-s1 alpha=4"] == tied["fcm-s1 alpha=4.0"]
+
+
+AWKWARD_NAMES = ["[a]", "*b*", "c_#$%&{}~^\\end{tabular}", '<d>|"!`--', "éß猫🙂\t\udcff"]
+
+
+@pytest.fixture
+def awkward(fuzzyseg, monkeypatch):
+    methods = {name: NumpyFcm.as_method(name) for name in AWKWARD_NAMES}
+    monkeypatch.setattr(registry, "plug_ins", lambda: registry.PlugIns(methods, {}))
+    command = "compare a.png -c 3 --repeats 2 --truth truth.png"
+    return lambda flags: fuzzyseg(f"{command} {flags} --methods", ",".join(methods)).out
+
+
+def test_names_stay_text_in_markdown(awkward):
+    table = markdown_rows(awkward("--gaussian 30 --metric sa --markdown"))
+    assert {len(cells) for cells in table.values()} == {1}
+    assert list(table)[2:4] == [r"\[a\]", r"\*b\*"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("noise", ["--gaussian 0", "--gaussian 10,30 --salt-pepper 0.01,0.1"])
+def test_the_latex_compiles(awkward, noise):
+    Path("table.tex").write_text(awkward(f"{noise} --latex"), encoding="utf-8")
+    Path("paper.tex").write_text(r"\documentclass{article}\begin{document}\input{table}\end{document}")
+    run = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], capture_output=True)
+    assert run.returncode == 0, run.stdout
+    assert b"Missing character" not in Path("paper.log").read_bytes()
+
+
+def test_convergence_has_a_curve_for_each_run_with_an_objective(fuzzyseg, monkeypatch):
+    from matplotlib.axes import Axes
+
+    curves, plot = [], Axes.plot
+    monkeypatch.setattr(
+        Axes, "plot", lambda *given, **style: curves.append(given[2]) or plot(*given, **style)
+    )
+    command = "compare a.png -c 3 --gaussian 20,40 --repeats 2 --convergence c.svg --runs r.csv --methods"
+    assert "no objective to plot for sfcm" in fuzzyseg(f"{command} fcm,sfcm").err
+    iterations = [int(row["iterations"]) for row in runs_in("r.csv") if row["variant"] == "fcm"]
+    assert [len(curve) for curve in curves] == iterations
+    assert all(curve[-1] < curve[0] for curve in curves)
+    assert "<!-- gaussian 40 -->" in Path("c.svg").read_text()
+    assert "no objective" in fuzzyseg(f"{command} sfcm", code=1).err
