@@ -77,7 +77,7 @@ def _near_the_mean(
 
 
 def grey_weighted(scene: Scene, settings: Settings) -> Planes:
-    """Lu and Ge's filter, which all but picks the member nearest to the window's mean."""
+    """Lu and Ge's filter, in which a member weighs less the further it is from the window's mean."""
     window, out = scene.grid.window(settings.window), scene.grid.planes(scene.channels)
     rate = 1 / (scene.scale.grey * settings.params["softness"])
     scene.grid.run(_near_the_mean, scene.image, window, rate, out, work=len(window.offsets))

@@ -13,17 +13,17 @@ def grey_weighted(x, grid, softness):
 
 
 @on_images
-def agwfcm(x, grid, v, m, iterations, softness=1.0):
+def agwfcm(x, grid, v, m, iterations, softness=16.0):
     return cluster(grey_weighted(x, grid, softness), v, m, iterations)
 
 
 @on_images
-def agwkfcm(x, grid, v, m, iterations, softness=1.0):
+def agwkfcm(x, grid, v, m, iterations, softness=16.0):
     return kernel_cluster(grey_weighted(x, grid, softness), v, m, iterations, h=150.0**2)
 
 
 @on_images
-def agwrfcm(x, grid, v, m, iterations, softness=1.0):
+def agwrfcm(x, grid, v, m, iterations, softness=16.0):
     y = grey_weighted(x, grid, softness)
-    variance = squared_norm(y - y.mean(axis=1, keepdims=True)).mean()
+    variance = squared_norm(x - x.mean(axis=1, keepdims=True)).mean()
     return kernel_cluster(y, v, m, iterations, h=max(variance, FLOOR))
