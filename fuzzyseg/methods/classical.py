@@ -158,7 +158,7 @@ METHODS = [
         "fcm-s2",
         partial(Fcm, spatial=partial(_with_image, median_image)),
         "Adds the distance of the window's median",
-        "Impulse noise on broad regions.",
+        "Impulse noise on broad regions. Raise alpha if impulses survive: a pixel keeps 1/(1 + alpha) of one.",
         CHEN_ZHANG,
         parameters=(alpha(3.8),),
     ),

@@ -18,9 +18,19 @@ def test_fcm_agrees_with_scikit_fuzzy():
     np.testing.assert_allclose(result.memberships.reshape(4, -1), memberships[order], atol=1e-3)
 
 
-def test_agwrfcm_on_lu_and_ges_phantom():
-    truth = quadrants((244, 244))
-    assert accuracy(fuzzyseg.segment(noisy(85 * truth, 25), 4, method="agwrfcm"), truth) >= 0.997
+@pytest.mark.parametrize(("sigma", "published", "within"), [(25, 0.9995, 0.001), (45, 0.9890, 0.003)])
+def test_agwrfcm_on_lu_and_ges_phantom(sigma, published, within):
+    truth = np.array([[0, 1], [3, 2]]).repeat(122, 0).repeat(122, 1)
+    result = fuzzyseg.segment(noisy(85 * truth, sigma), 4, method="agwrfcm")
+    assert accuracy(result, truth) == pytest.approx(published, abs=within)
+
+
+def test_fcm_s2_outweighs_an_impulse_only_with_alpha_of_5_or_more():
+    """The blend keeps 1 / (1 + alpha) of an impulse, and the next class begins a sixth of the range away."""
+    truth = np.arange(120).repeat(120).reshape(120, 120) // 40
+    image = fuzzyseg.add_noise((85 * truth).astype(np.uint8), salt_pepper=0.3, seed=0)
+    weak, strong = (fuzzyseg.segment(image, 3, method="fcm-s2", params={"alpha": a}) for a in (3.8, 6))
+    assert accuracy(weak, truth) < 0.96 < 0.98 < accuracy(strong, truth)
 
 
 @pytest.mark.parametrize(
