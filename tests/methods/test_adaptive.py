@@ -4,8 +4,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from fuzzyseg import segment
-from fuzzyseg.engine.model import Model
+from fuzzyseg import Model, segment
 from tests.images import accuracy, blobs, noisy, quadrants, with_impulses
 from tests.reference import adaptive as reference
 
