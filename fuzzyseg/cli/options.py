@@ -31,11 +31,11 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def path(*names: str, help: str) -> Decorator:
-    return click.option(*names, type=PATH, metavar="PATH", help=help, callback=_not_empty)
+    return click.option(*names, type=PATH, metavar="PATH", help=help, callback=not_empty)
 
 
-def _not_empty(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-    if value == "":  # an unset shell variable must not fall back on a default
+def not_empty(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
+    if "" in (value if param.multiple else [value]):  # an unset shell variable must not fall back on a default
         raise click.BadParameter("the path is empty")
     return value
 

@@ -291,9 +291,9 @@ def _read_by(candidates: list[_Candidate]) -> Iterator[Path]:
     sources = (path for each in candidates for path in (each.item.source, *each.companions))
     for path in dict.fromkeys(source for source in sources if isinstance(source, Path)):
         yield path
-        if not (path.is_file() or is_zarr(path)):
-            with suppress(InputError, OSError):  # its job reports that
-                yield from (path.is_dir() and dicom_files(path)) or formats.slice_files(path)
+        with suppress(InputError, OSError):  # its job reports that
+            if not is_zarr(path):  # whose files may be millions
+                yield from (path.is_dir() and dicom_files(path)) or formats.files_of(path)
 
 
 def check_stdout(planned: Sequence[Files], style: str = "text") -> bool:

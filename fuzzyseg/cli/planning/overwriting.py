@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from fuzzyseg import formats
 from fuzzyseg.errors import UsageError
+from fuzzyseg.formats.kinds import is_zarr
 
 _LONGEST_HEADER = 1 << 16
 
@@ -65,6 +66,8 @@ def _check_nesting(outputs: dict[Path, Written]) -> None:
 def _check_read(existing: dict[Path, Written], read: Iterable[Path]) -> None:
     by_identity = {_identity(path): output for path, output in existing.items()}
     replaces_folders = any(path.is_dir() for path in existing)
+    holders = {_identity(store): output for path, output in existing.items() for store in _foreign_stores(path)}
+    by_identity = holders | by_identity
     for source in dict.fromkeys(read):
         around = _resolved(source).parents if replaces_folders else ()
         for path in (source, *around):
@@ -72,6 +75,12 @@ def _check_read(existing: dict[Path, Written], read: Iterable[Path]) -> None:
                 raise UsageError(
                     f"writing {output.path} would replace {source}, which this run reads; choose another output"
                 )
+
+
+def _foreign_stores(path: Path) -> list[Path]:
+    """The Zarr stores that this folder is a part of, unless fuzzyseg put it there."""
+    stores = list(filter(is_zarr, path.parents)) if path.is_dir() else []
+    return [] if not stores or _is_ours(path) else stores
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -9,6 +9,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from fuzzyseg.formats import PixelSize
+
 # Where the results go, how they are shown or scored, and how the work is shared out. The same pixels come
 # out whatever these are, and so must the same bytes.
 _WITHOUT_BEARING = {
@@ -27,11 +29,13 @@ def given_options(context: click.Context, outputs: set[str]) -> dict[str, Any]:
         if is_given and name not in _WITHOUT_BEARING | outputs:
             value = context.params[name]
             value = dict(sorted(value)) if name == "params" else value
-            given[name] = _plain(value, isinstance(param.type, click.Path))
+            given["with" if name == "joined" else name] = _plain(value, isinstance(param.type, click.Path))
     return given
 
 
 def _plain(value: Any, is_path: bool) -> Any:
+    if isinstance(value, PixelSize):
+        return ",".join(f"{step:.15g}" for step in value.steps) + (value.unit or "")
     if isinstance(value, tuple):
         return [_plain(item, is_path) for item in value]
     if is_path:

@@ -55,6 +55,17 @@ _KEYS = {
 @options.fitting
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Seed of a random --init.  [default: 0]")
 @options.mask
+@click.option(
+    "--with",
+    "joined",
+    type=values.PATH,
+    metavar="PATH",
+    multiple=True,
+    callback=options.not_empty,
+    help="Add this image's channels to the input's, as another contrast or band. Repeatable.",
+)
+@options.stack
+@options.spacing
 @options.reading
 @options.per_slice
 @click.option(
