@@ -35,7 +35,9 @@ def path(*names: str, help: str) -> Decorator:
 
 
 def not_empty(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
-    if "" in (value if param.multiple else [value]):  # an unset shell variable must not fall back on a default
+    if "" in (
+        value if param.multiple else [value]
+    ):  # an unset shell variable must not fall back on a default
         raise click.BadParameter("the path is empty")
     return value
 

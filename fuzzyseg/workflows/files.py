@@ -88,6 +88,12 @@ class Files:
     def stem(self) -> str:
         return formats.stem(self.source) if isinstance(self.source, Path) else "stdin"
 
+    @property
+    def source_on_disk(self) -> Path:
+        if not isinstance(self.source, Path):
+            raise InputError("standard input cannot be read in chunks; save it to a file")
+        return self.source
+
     def output_name(self, role: str) -> str:
         return self.spellings.get(role) or str(self.outputs[role] or "-")
 
@@ -132,7 +138,7 @@ class Reading:
     channels: tuple[int, ...] = ()
     nodata: float | None = None
     keep_rgb: bool = False
-    spacing: Any = None
+    spacing: formats.PixelSize | None = None
 
     def suiting(self, options: Options) -> Reading:
         """Under a colour model or colour centres, an RGB file that happens to be grey stays RGB."""
@@ -145,20 +151,16 @@ class Reading:
             return []
         return [f"--nodata {self.nodata:g} masks nothing: {dtype} samples cannot have that value"]
 
-    def image(self, files: Files | Path | bytes, admit: Admit | None = None) -> Image:
-        return formats.read_image(getattr(files, "source", files), admit=admit, **self._keywords(files))
+    def image(self, files: Files, admit: Admit | None = None) -> Image:
+        return formats.read_image(files.source, joined=files.joined, admit=admit, **vars(self))
 
-    def stored(self, files: Files | Path) -> formats.StoredImage:
-        return formats.open_image(getattr(files, "source", files), **self._keywords(files))
-
-    def _keywords(self, files: Any) -> dict[str, Any]:
-        keywords = vars(self) | {"joined": getattr(files, "joined", None) or None}
-        return {name: value for name, value in keywords.items() if value is not None}
+    def stored(self, files: Files) -> formats.StoredImage:
+        return formats.open_image(files.source_on_disk, joined=files.joined, **vars(self))
 
     def companion(self, files: Files, role: str, like: Image) -> Image:
         """A side image, lined up with `like`."""
         with files.side(role) as path:
-            return formats.read_image(path, like=like, **self._keywords(path))
+            return formats.read_image(path, like=like, **vars(self))
 
 
 def grid(image: Image) -> tuple[int, ...]:

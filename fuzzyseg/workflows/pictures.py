@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.formats.image import Metadata
 from fuzzyseg.formats.stored import scan
 from fuzzyseg.intensity import Range
-
-if TYPE_CHECKING:
-    from fuzzyseg.engine.model import Model
 
 #: Shows on black, white and grey alike.
 BOUNDARY_COLOUR = (255, 0, 96)
@@ -43,10 +40,6 @@ def chosen_labels(sizes: Mapping[int, int], choice: Choice, labels_are_fixed: bo
     return (candidates[-1 if choice == "brightest" else 0],) if len(candidates) > 1 else ()
 
 
-def binary_label(model: Model, sizes: np.ndarray, choice: Choice, labels_are_fixed: bool) -> tuple[int, ...]:
-    return chosen_labels(dict(enumerate(sizes[: len(model.order)], 1)), choice, labels_are_fixed)
-
-
 def binary_mask(labels: np.ndarray, chosen: tuple[int, ...]) -> np.ndarray:
     mask = np.zeros(labels.shape, bool)
     for label in chosen:
@@ -68,15 +61,15 @@ def subsampled(image: Image | StoredImage, steps: tuple[int, int, int]) -> Image
     if image.spacing:
         metadata["spacing"] = tuple(size * step for size, step in zip(image.spacing, steps, strict=True))
     if isinstance(image, Image):
-        index = (..., *(slice(None, None, step) for step in steps))
+        index: Any = (..., *(slice(None, None, step) for step in steps))
         return Image(image.pixels[index], None if image.valid is None else image.valid[index], **metadata)
     space = [-(-length // step) for length, step in zip(image.shape[2:], steps, strict=True)]
     pixels, valid = np.empty((*image.shape[:2], *space), image.dtype), np.ones((image.shape[0], *space), bool)
     for times, region in scan(image.raster):
         block, known = image.read(times.start, region)
         sides = list(zip(region, steps, strict=True))
-        taken = (..., *(slice(-part.start % step, None, step) for part, step in sides))
-        place = (
+        taken: Any = (..., *(slice(-part.start % step, None, step) for part, step in sides))
+        place: Any = (
             times.start,
             ...,
             *(slice(-(-part.start // step), -(-part.stop // step)) for part, step in sides),
@@ -87,7 +80,7 @@ def subsampled(image: Image | StoredImage, steps: tuple[int, int, int]) -> Image
 
 def shown_channels(image: Image) -> np.ndarray:
     """(T, 1 or 3, Z, Y, X): RGB, or else the mean of the input's own channels."""
-    pixels = image.pixels[:, : getattr(image, "own_channels", None)]
+    pixels = image.pixels[:, : image.own_channels]
     if image.is_colour or pixels.shape[1] == 1:
         return pixels
     with np.errstate(invalid="ignore", over="ignore"):

@@ -24,7 +24,7 @@ def segment_unless_kept(gated: Collection[str] | None, job: SegmentJob) -> Recor
     path = job.files.outputs[job.main_output]
     if job.writes or (gated is not None and path == DISCARD):
         return segment_file(job)
-    record = {"input": job.files.name, "output": job.files.output_name(job.main_output)}
+    record: Record = {"input": job.files.name, "output": job.files.output_name(job.main_output)}
     if gated is None:
         return record
     found = _evaluated(job)

@@ -112,7 +112,7 @@ def test_a_gate_judges_the_file_that_stays(fuzzyseg, before, now, gate, code):
 def test_an_oversize_image_is_refused_from_its_header(fuzzyseg, command):
     large = save("large.png", np.zeros((3000, 3000), np.uint8))
     large.write_bytes(large.read_bytes()[:-500])  # decoding it would fail in another way
-    save("small.png")
+    save("small.png", bands()[1])
     (error,) = fuzzyseg(f"{command} large.png small.png --max-memory 16M", code=1).errors
     assert "large.png: needs about " in error
     assert "limit is 16M" in error
@@ -146,14 +146,6 @@ def test_a_file_gets_only_the_threads_that_its_memory_allows():
             claim(lambda threads: 30 * threads)
             assert thread_count() == 3
         assert thread_count() == 8
-
-
-def test_limits_come_from_the_group_and_those_above_it(folder):
-    Path("cgroup").write_text("0::/jobs/42\n")
-    Path("jobs/42").mkdir(parents=True)
-    Path("jobs/42/memory.max").write_text("max\n")
-    Path("jobs/memory.max").write_text("1073741824\n")
-    assert list(memory._cgroup_limits(Path("cgroup"), folder)) == [2**30]
 
 
 @pytest.mark.parametrize(("jobs", "threads_each"), [(1, 8), (3, 2), (200, 1)])

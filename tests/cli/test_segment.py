@@ -174,8 +174,8 @@ def test_jobs_survive_pickling(fuzzyseg, monkeypatch):
     ("flags", "cause"),
     [
         ("", "classes"),
-        ("-c 1", "classes"),
-        ("-c 256", "classes"),
+        ("-c 1", "-c must be"),
+        ("-c 256", "-c must be"),
         ("-c three", "whole number or auto"),
         ("-c 3 --method nope", "unknown method"),
         ("-c 3 --method agwrfcm --window 4", "odd"),
@@ -260,7 +260,7 @@ def test_one_mask_serves_each_slice_only_with_per_slice(fuzzyseg):
 )
 def test_an_output_that_cannot_be_written_is_refused_before_the_fit(fuzzyseg, monkeypatch, pixels, option):
     np.save("a.npy", pixels)
-    monkeypatch.setattr("fuzzyseg.api.segment_frame", lambda *_: pytest.fail("fitted"))
+    monkeypatch.setattr("fuzzyseg.api.prepare", lambda *_, **__: pytest.fail("fitted"))
     assert ".png cannot hold" in fuzzyseg(f"{FCM} a.npy -c 3 {option} x.png", code=1).err
 
 
@@ -314,3 +314,18 @@ def test_a_result_names_the_model_that_made_it(fuzzyseg):
     save("a.png")
     options = fuzzyseg(f"{FCM} a.png -c 3 --save-model m.json --json").record["options"]
     assert options["model"]["checksum"] == json.loads(Path("m.json").read_text())["checksum"]
+
+
+def test_each_frame_can_have_a_row(fuzzyseg):
+    np.save("a.npy", np.stack([bands((40, 200))[0], bands((40, 200, 200))[0]]))
+    rows = fuzzyseg(f"{FCM} a.npy -c 2 --axes ZYX --per-slice --csv --by-frame").rows
+    assert [(row["slice"], row["size_1"], row["fraction_1"][:4]) for row in rows] == [
+        ("1", "360", "0.5"),
+        ("2", "240", "0.33"),
+    ]
+
+
+def test_errors_name_flags_and_leave_file_names_alone(fuzzyseg):
+    save("a.png")
+    assert "--max-iter" in fuzzyseg(f"{FCM} a.png -c 3 --max-iter 0", code=2).err
+    assert "`x`.png: no such" in fuzzyseg(f"{FCM} `x`.png -c 3", code=1).err

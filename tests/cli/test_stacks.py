@@ -52,7 +52,9 @@ def test_side_inputs_may_be_stacks_too(fuzzyseg, truth):
 def test_a_stacks_faults_name_the_file_and_its_slices_are_never_replaced(fuzzyseg):
     save_slices("scan/s")
     assert "in quotes" in fuzzyseg(f"{SEGMENT} --stack", *listing(), code=2).err
-    assert "which this run reads" in fuzzyseg(f"{SEGMENT} --stack scan -o scan/s3.tif --overwrite", code=2).err
+    assert (
+        "which this run reads" in fuzzyseg(f"{SEGMENT} --stack scan -o scan/s3.tif --overwrite", code=2).err
+    )
     Path("scan/s5.tif").unlink()
     assert "between s4.tif and s6.tif" in fuzzyseg(f"{SEGMENT} --stack scan", code=1).err
 

@@ -296,14 +296,13 @@ def _read_by(candidates: list[_Candidate]) -> Iterator[Path]:
                 yield from (path.is_dir() and dicom_files(path)) or formats.files_of(path)
 
 
-def check_stdout(planned: Sequence[Files], style: str = "text") -> bool:
-    """Whether an image goes to stdout, which must then be free and not a terminal."""
+def check_stdout(planned: Sequence[Files], style: str = "text") -> None:
+    """If an image goes to stdout, that must be free and not a terminal."""
     if not any(None in files.outputs.values() for files in planned):
-        return False
+        return
     if style != "text":
         raise UsageError(
             f"--{style} and the image would share standard output; give the image a file with -o"
         )
     if sys.stdout and sys.stdout.isatty():
         raise UsageError("the image would be written to the terminal; redirect it, or give a file with -o")
-    return True

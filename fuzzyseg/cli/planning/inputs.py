@@ -8,7 +8,6 @@ import itertools
 import os
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -173,11 +172,11 @@ class SideInput:
     def _by_stem(self, place: Path) -> dict[str, list[Path]]:
         """The images in a folder, or those that a glob matches."""
         if place not in self._listings:
-            self._listings[place] = by_stem = defaultdict(list)
+            by_stem = self._listings[place] = {}
             for path in _glob(place / "*" if place.is_dir() else place):
                 is_folder = path.is_dir() and (self.stacks or formats.is_image_folder(path))
                 if is_folder or formats.looks_like_image(path):
-                    by_stem[formats.stem(path)].append(path)
+                    by_stem.setdefault(formats.stem(path), []).append(path)
         return self._listings[place]
 
     def _among(self, place: Path, item: Input, stems: list[str], rivals: Sequence[Path] = ()) -> Path:

@@ -66,7 +66,9 @@ def _check_nesting(outputs: dict[Path, Written]) -> None:
 def _check_read(existing: dict[Path, Written], read: Iterable[Path]) -> None:
     by_identity = {_identity(path): output for path, output in existing.items()}
     replaces_folders = any(path.is_dir() for path in existing)
-    holders = {_identity(store): output for path, output in existing.items() for store in _foreign_stores(path)}
+    holders = {
+        _identity(store): output for path, output in existing.items() for store in _foreign_stores(path)
+    }
     by_identity = holders | by_identity
     for source in dict.fromkeys(read):
         around = _resolved(source).parents if replaces_folders else ()

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from fuzzyseg.cli import tables
 from fuzzyseg.workflows import records
 from fuzzyseg.workflows.records import Record
-
-if TYPE_CHECKING:
-    from fuzzyseg.workflows.segment import SegmentJob
+from fuzzyseg.workflows.segment import SegmentJob
 
 _CLASSES_SHOWN = 8
 _CHANNELS_SHOWN = 4

@@ -80,7 +80,7 @@ def _preview_of_output(image: Image, output: Image, role: str) -> Preview:
 
 
 def _view(image: Image, labels: np.ndarray, across: int, limits: Range) -> View:
-    middle = [slice(None)] * 3
+    middle: Any = [slice(None)] * 3
     middle[across] = slice(labels.shape[across] // 2, labels.shape[across] // 2 + 1)
     valid = None if image.valid is None else image.valid[..., *middle]
     shown = pictures.for_display(replace(image, pixels=image.pixels[..., *middle], valid=valid), limits)
