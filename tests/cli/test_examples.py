@@ -54,7 +54,7 @@ def test_a_papers_experiment(folder):
     """Just one: together they would compile nearly every kernel."""
     make(EXAMPLES / "papers", "REPEATS=1", folder / "out/defect-gaussian.txt")
     lines = Path("out/defect-gaussian.txt").read_text().replace("*", "").splitlines()
-    f_measure = {name: np.array(values, float) for name, *values in map(str.split, lines[2:])}
+    f_measure = {line.split()[0]: np.array(line.split()[-2:], float) for line in lines[2:]}
     assert f_measure["icdfcm"].min() > 80 > 40 > f_measure["wipfcm"].max()
     assert listing("out") == ["defect-gaussian.png", "defect-gaussian.txt"]
 
