@@ -56,7 +56,7 @@ def check(name, case, params):
         image, centers=start, mask=valid, channel_axis=0, tol=0, max_iter=ITERATIONS, **options
     )
     if name in reference.RELIEFS:
-        params = params | {"regions": result.make_solver().regions.reshape(shape)}
+        params = params | {"regions": result._whole_solver().regions.reshape(shape)}
     if name == "aco-watershed":
         image = np.moveaxis(to_features(name, np.moveaxis(image, 0, -1)), -1, 0)
     centers, memberships = reference.REFERENCES[name](
@@ -73,14 +73,13 @@ def check(name, case, params):
     np.testing.assert_allclose(result.memberships, memberships, rtol=0, atol=5e-3)
     assert not result.labels[~valid].any()
 
-    objective = result.make_solver().objective(result.model.fit)
     if name == "sfcm":
-        assert objective is None
+        assert result.objective is None
     else:
         # These references work on 0..1 and in CIELAB's 0..100, and ours is in the image's own units.
         unit = 255 if name == "fcm-gf" else 2.55 if name == "sffcm" and channels == 3 else 1
         expected = np.array(reference.OBJECTIVES[:ITERATIONS]) * unit**2
-        np.testing.assert_allclose(objective, expected, rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(result.objective, expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -109,7 +108,7 @@ def test_parameter_reaches_the_formulas(name, parameter):
 def test_relief_follows_its_formulas(name, case):
     image, valid, _ = example(*CASES[case][:3])
     result = fuzzyseg.segment(image, 4, method=name, mask=valid, channel_axis=0)
-    relief = result.make_solver().relief().reshape(valid.shape)
+    relief = result._whole_solver().relief().reshape(valid.shape)
     if name == "aco-watershed":
         image = np.moveaxis(to_features(name, np.moveaxis(image, 0, -1)), -1, 0)
         relief = relief / result.model.scale.gain

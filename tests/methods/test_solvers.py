@@ -16,10 +16,6 @@ def start_of(result):
     return result.model.scale.to_own(np.array(result.model.fit.path[0]))
 
 
-def objective_of(result):
-    return result.make_solver().objective(result.model.fit)
-
-
 @pytest.mark.parametrize("init", ["random", "random-memberships"])
 @pytest.mark.parametrize("name", ONE_OF_EACH_KIND)
 def test_random_start_follows_its_seed(name, init):
@@ -45,7 +41,7 @@ def test_random_memberships_start_near_the_mean_and_still_part():
 
 @pytest.mark.parametrize("name", ["fcm", "fcm-s", "kfcm-s1", "wipfcm", "mico"])
 def test_objective_never_rises_where_both_updates_minimise_it(name):
-    objective = objective_of(fuzzyseg.segment(IMAGE, 4, method=name, init="random"))
+    objective = fuzzyseg.segment(IMAGE, 4, method=name, init="random").objective
     assert objective[-1] < 0.9 * objective[0]
     assert (np.diff(objective) < 1e-5 * objective[-1]).all()
 
@@ -53,13 +49,13 @@ def test_objective_never_rises_where_both_updates_minimise_it(name):
 @pytest.mark.parametrize("name", ONE_OF_EACH_KIND)
 def test_asking_for_the_objective_changes_nothing(name):
     asked, plain = (fuzzyseg.segment(IMAGE, 4, method=name, max_iter=4) for _ in range(2))
-    assert len(objective_of(asked)) == asked.iterations
+    assert len(asked.objective) == asked.iterations
     np.testing.assert_array_equal(asked.memberships, plain.memberships)
 
 
 def test_stops_at_the_first_small_change_of_the_objective():
     options = {"method": "kfcm-s1", "init": "random"}
-    changes = abs(np.diff(objective_of(fuzzyseg.segment(IMAGE, 4, tol=0, max_iter=60, **options))))
+    changes = abs(np.diff(fuzzyseg.segment(IMAGE, 4, tol=0, max_iter=60, **options).objective))
     result = fuzzyseg.segment(IMAGE, 4, stop="objective", tol=0.1, **options)
     assert result.converged
     assert result.iterations == np.argmax(changes < 0.1) + 1 > 2
