@@ -200,6 +200,21 @@ class TestModel:
         assert accuracy(segment(IMAGE, model=Model.from_json(path.read_bytes())), TRUTH) > 0.98
 
 
+@pytest.mark.parametrize("name", ["adaptive", "fcm"])
+@pytest.mark.parametrize("shape", [(64, 72), (1100, 1000)])
+def test_added_channels_keep_their_precision_and_do_not_order_the_labels(name, shape):
+    truth = quadrants(shape)
+    rng = np.random.default_rng(0)
+    own = 1e-3 * (np.array([0, 0.2, 3, 3.2])[truth] + rng.normal(0, 0.2, shape))
+    added = 1e9 + 50 * (np.array([1, 0, 1, 0])[truth] + rng.normal(0, 0.05, shape))
+    image = np.stack([own, added])
+    result = segment(image, 4, method=name, channel_axis=0, own_channels=1)
+    assert np.mean(result.labels == truth + 1) > 0.999
+    np.testing.assert_allclose(result.centers[:, 1] - 1e9, [50, 0, 50, 0], atol=1)
+    again = segment(image, model=Model.from_json(result.model.to_json()), channel_axis=0)
+    np.testing.assert_array_equal(again.labels, result.labels)
+
+
 def test_a_notebook_shows_the_labels():
     picture = iio.imread(segment(IMAGE, 3, mask=TRUTH > 0)._repr_png_())[..., :3]
     assert (picture == (253, 231, 36)).all(-1).mean() > 0.05  # the colour of the brightest class

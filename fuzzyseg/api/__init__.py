@@ -39,6 +39,7 @@ def segment(
     scribbles: Any = None,
     priors: Any = None,
     channel_axis: int | None = None,
+    own_channels: int | None = None,
     spacing: Sequence[float] | None = None,
     window: int | str | None = None,
     fuzziness: float | None = None,
@@ -76,6 +77,9 @@ def segment(
         0 where unmarked, and k at pixels of class k. They fix the classes and their labels.
     priors
         A probability map for each class, class axis first. Labels follow their order.
+    own_channels
+        How many channels come first, if the others are further contrasts or bands on scales of their own.
+        Labels are ordered by the brightness of these.
     spacing
         The pixel size along each spatial axis.
     window, fuzziness, params
@@ -139,7 +143,7 @@ def segment(
     )
     if not set(outputs or ()) <= set(OUTPUTS):
         raise UsageError(f"`outputs` must be a list of names from {', '.join(OUTPUTS)}, not {outputs!r}")
-    source, layout = _as_source(options, image, channel_axis, spacing, mask, scribbles, priors)
+    source, layout = _as_source(options, image, channel_axis, own_channels, spacing, mask, scribbles, priors)
     kind = Segmentation
     if not isinstance(source, Frame):
         from fuzzyseg.api.dask_arrays import LazySegmentation
@@ -165,6 +169,7 @@ def fit(
     scribbles: Iterable[Any] | None = None,
     priors: Iterable[Any] | None = None,
     channel_axis: int | None = None,
+    own_channels: int | None = None,
     spacing: Sequence[float] | None = None,
     threads: int | None = None,
     **keywords: Any,
@@ -176,7 +181,7 @@ def fit(
     guidance: dict[str, Any] = {"has_scribbles": scribbles is not None, "has_priors": priors is not None}
     options = make_options(classes, **guidance | keywords)
     sources = (
-        _corrected(_as_source(options, image, channel_axis, spacing, *sides)[0], options)
+        _corrected(_as_source(options, image, channel_axis, own_channels, spacing, *sides)[0], options)
         for image, *sides in _in_step(images, masks=masks, scribbles=scribbles, priors=priors)
     )
     with use_threads(threads):

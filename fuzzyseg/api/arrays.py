@@ -41,6 +41,7 @@ class Layout:
 def as_frame(
     image: Any,
     channel_axis: int | None,
+    own_channels: int | None,
     spacing: Sequence[float] | None,
     mask: Any = None,
     scribbles: Any = None,
@@ -79,7 +80,13 @@ def as_frame(
         if is_on_gpu(image)
         else _on_host(arrays, image, mask, channel_axis)
     )
-    return replace(frame, spacing=spacing, sides=sides), Layout(len(shape) == 2, channel_axis)
+    if own_channels is not None and own_channels not in range(1, frame.pixels.shape[0]):
+        raise UsageError(
+            f"`own_channels` must be 1 or more, and fewer than the image's channels, not {own_channels!r}"
+        )
+    return replace(frame, spacing=spacing, sides=sides, own_channels=own_channels), Layout(
+        len(shape) == 2, channel_axis
+    )
 
 
 def _spatial_shape(image: Any, channel_axis: int | None, spacing: Any) -> tuple[int, ...]:

@@ -106,7 +106,10 @@ class Fitter:
         """A model with every choice made, but nothing fitted yet."""
         options, method, channels = self.options, self.options.method, len(sample.pixels)
         scale = self._scale(sample, limits, dtype)
-        space = effective_space(options.color_space, method.color_space, channels)
+        if scale.added and (method.fits_field or options.color_space not in (None, "rgb")):
+            which = f"method {method.name}" if method.fits_field else "`color_space`"
+            raise InputError(f"{which} needs all channels on one scale: leave it out, or the added channels")
+        space = "rgb" if scale.added else effective_space(options.color_space, method.color_space, channels)
         settings, classes = options.settings(), options.class_count
         if sample.priors is not None:
             if classes not in (None, len(sample.priors)):
@@ -202,6 +205,7 @@ def check_model_suits(model: FittedModel, source: Source) -> None:
         return
     if frame is not source:
         frame = TileSample.of(source, tile_shape(source.shape)).mosaic(0)
+    frame = replace(frame, own_channels=model.scale.own_channels).only_own_channels()
     if dtype.name == model.sample_type:
         check_same_scale(dtype, extremes(frame.checked()), model.scale.extremes, "the model's was")
         return

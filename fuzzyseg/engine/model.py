@@ -40,9 +40,8 @@ class FittedModel:
     @functools.cached_property
     def order(self) -> np.ndarray:
         """The fit's centres in the order of their labels: darkest first, unless the fit numbers them."""
-        return (
-            np.arange(len(self._colors)) if self.fit.labels else self._colors.mean(1).argsort(kind="stable")
-        )
+        brightness = self._colors[:, : self.scale.own_channels].mean(1)
+        return np.arange(len(brightness)) if self.fit.labels else brightness.argsort(kind="stable")
 
     @property
     def order_with_empty(self) -> np.ndarray:

@@ -91,6 +91,7 @@ class TileSample:
     dtype: np.dtype
     """The image's own sample type."""
     spacing: Sequence[float] | None
+    own_channels: int | None
     priors: np.ndarray | None
     """(tile, class, z, y, x)"""
 
@@ -106,8 +107,9 @@ class TileSample:
         source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
         depth, height, width = frame.shape
         columns: Any = device.zeros((4, -(-depth // tile[0]), -(-height // tile[1]), width), np.float64)
+        own = source[0] if frame.own_channels is None else source[0][: frame.own_channels]
         device.run_rows(
-            _describe_columns, math.prod(columns.shape[1:3]), width * tile[1], *source, tile, columns
+            _describe_columns, math.prod(columns.shape[1:3]), width * tile[1], own, source[1], tile, columns
         )
         columns = on_host(columns)
         counts, totals = np.add.reduceat(columns[:2], np.arange(0, width, tile[2]), -1)
@@ -129,7 +131,17 @@ class TileSample:
             None if frame.priors is None else tiles_of(device.upload(frame.priors)),
         )
         limits = float(columns[2].min()), float(columns[3].max())
-        return cls(tiles, on_host(valid), ranks[keep], means[keep], limits, dtype, frame.spacing, priors)
+        return cls(
+            tiles,
+            on_host(valid),
+            ranks[keep],
+            means[keep],
+            limits,
+            dtype,
+            frame.spacing,
+            frame.own_channels,
+            priors,
+        )
 
     @property
     def _kind(self) -> str:
@@ -165,5 +177,10 @@ class TileSample:
         counted = counted if 4 * counted.sum() >= inside.mean() * self.valid.sum() else self.valid
         sides = {} if self.priors is None else {"priors": laid_out(self.priors)}
         return Frame(
-            laid_out(self.tiles), laid_out(self.valid), self.spacing, sides, counted=laid_out(counted)
+            laid_out(self.tiles),
+            laid_out(self.valid),
+            self.spacing,
+            sides,
+            self.own_channels,
+            counted=laid_out(counted),
         )

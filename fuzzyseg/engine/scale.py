@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,8 @@ _SAMPLE = 1 << 14
 
 
 def extremes(frame: Frame) -> Range:
-    """The lowest and highest valid samples; infinities if there are none."""
+    """The lowest and highest valid samples of the image's own channels; infinities if there are none."""
+    frame = frame.only_own_channels()
     pixels = frame.pixels if frame.valid is None else frame.pixels[:, frame.valid]
     return (float(pixels.min()), float(pixels.max())) if pixels.size else (np.inf, -np.inf)
 
@@ -41,12 +44,23 @@ class Scale:
     median: float
     has_hot_pixels: bool
     """If so, values more than one spread outside the spread are clipped."""
+    own_channels: int | None = None
+    added: Sequence[Sequence[float]] = ()
+    """The offset and gain of each channel after those. The other fields are about the image's own channels."""
 
     @classmethod
     def measure(
         cls, sample: Frame, limits: Range, dtype: np.dtype, value_range: Range | None, handles_outliers: bool
     ) -> Scale:
         """For an image of `dtype` whose valid samples span `limits`."""
+        if (own := sample.own_channels) is not None:
+            others = [
+                replace(sample, pixels=channel[np.newaxis], own_channels=None)
+                for channel in sample.pixels[own:]
+            ]
+            scales = [cls.measure(other, extremes(other), dtype, None, handles_outliers) for other in others]
+            scale = cls.measure(sample.only_own_channels(), limits, dtype, value_range, handles_outliers)
+            return replace(scale, own_channels=own, added=[[each.offset, each.gain] for each in scales])
 
         def exact(*values: float) -> list[float]:
             return (restored(np.array(values)) if dtype == np.float32 else np.array(values)).tolist()
@@ -67,11 +81,19 @@ class Scale:
             low, gain, (float(nominal[0]), float(nominal[1])), (lowest, highest), median, has_hot_pixels
         )
 
-    def to_working(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.offset) * self.gain
+    @property
+    def by_channel(self) -> Any:
+        """The offsets and the gains: one of each, unless there are added channels."""
+        return np.array([[self.offset, self.gain]] * (self.own_channels or 1) + list(self.added)).T
 
-    def to_own(self, values: np.ndarray) -> np.ndarray:
-        return values / self.gain + self.offset
+    def to_working(self, colors: np.ndarray) -> np.ndarray:
+        """For (..., channel) values."""
+        offsets, gains = self.by_channel
+        return (colors - offsets) * gains
+
+    def to_own(self, colors: np.ndarray) -> np.ndarray:
+        offsets, gains = self.by_channel
+        return colors / gains + offsets
 
     @property
     def is_blank(self) -> bool:

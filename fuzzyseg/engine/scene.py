@@ -44,7 +44,7 @@ class Scene:
         limits = (-SPREAD, 2 * SPREAD) if scale.has_hot_pixels else None
         masks = frame.valid, frame.counted_pixels()
         priors = None if frame.priors is None else grid.load(frame.priors, *masks)
-        source = grid.load(frame.pixels, *masks, scale.offset, scale.gain, limits)
+        source = grid.load(frame.pixels, *masks, *scale.by_channel, limits)
         if frame.correction:
             source = grid.mirror(frame.correction(grid, source, scale))
         scribbles = None
