@@ -194,11 +194,12 @@ def prepare(source: Source, options: Options) -> tuple[Source, Model, Solver | N
     A fit of the whole image also gives its solver.
     """
     source = _corrected(source, options)
-    if isinstance(options.model, Model):
-        check_model_suits(options.model, source)
-        return source, options.model, None
-    fitted, solver = _fitter(options).fit_one(source)
-    return source, Model.of(fitted), solver
+    if options.model:
+        check_model_suits(options.model, source, options)
+    model, solver = (options.model, None) if options.model else _fitter(options).fit_one(source)
+    if adapt := model.method.adapt:
+        model = replace(model, fit=adapt(model.fit, None if options.as_is else source, model.scale))
+    return source, model if isinstance(model, Model) else Model.of(model), solver
 
 
 def _fitter(options: Options) -> Fitter:

@@ -14,10 +14,12 @@ from fuzzyseg.engine import driver
 from fuzzyseg.engine.blocks import Sums
 from fuzzyseg.engine.driver import Maps
 from fuzzyseg.engine.frame import Source
+from fuzzyseg.engine.memory import blocks_at_once
 from fuzzyseg.engine.options import Options
 from fuzzyseg.engine.solvers.base import Solver
 from fuzzyseg.metrics.validity import PartitionSums
 from fuzzyseg.runtime.devices import on_host
+from fuzzyseg.runtime.threads import thread_count
 
 
 class Segmentation:
@@ -146,12 +148,11 @@ class Segmentation:
 
     def _make(self, outputs: Collection[str]) -> None:
         """Label the image, and keep these outputs too."""
-        frame, applying = (
-            self._source.whole(),
-            Options(method=self.model.method, model=self.model, device=self._device),
-        )
+        frame = self._source.whole()
+        applying = Options(method=self.model.method, model=self.model, device=self._device)
         if applying.labels_by_blocks(frame.shape):
-            maps, sums = driver.apply_in_memory(self.model, frame, outputs)
+            at_once = blocks_at_once(frame.pixels.shape, applying, outputs, thread_count())
+            maps, sums = driver.apply_in_memory(self.model, frame, outputs, at_once)
         else:
             maps, sums = driver.results_of(self.model, self._whole_solver(), outputs)
         if not frame.is_on_gpu:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg.core.fuzzy import squared_distance
-from fuzzyseg.engine.blocks import Halo, Sums, margins
+from fuzzyseg.engine.blocks import Halo, Sums, block_shape, margins
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.solvers.base import Solver
@@ -38,7 +38,9 @@ def _label_and_deliver(model: FittedModel, outputs: Collection[str], deliver: De
     return sums + deliver(block, maps)
 
 
-def apply_in_memory(model: FittedModel, frame: Frame, outputs: Collection[str]) -> tuple[Maps, Sums]:
+def apply_in_memory(
+    model: FittedModel, frame: Frame, outputs: Collection[str], at_once: int
+) -> tuple[Maps, Sums]:
     whole: Maps = {}
 
     def store(block: Frame, maps: Maps) -> Sums:
@@ -50,7 +52,8 @@ def apply_in_memory(model: FittedModel, frame: Frame, outputs: Collection[str]) 
             whole[name][:, *block.place] = part[:, *block.inner]
         return Sums()
 
-    return whole, apply_model(model, frame, outputs, store)
+    task = functools.partial(_label_and_deliver, model, outputs, store)
+    return whole, frame.total_over(task, model.halo, block_shape(frame.shape), at_once)
 
 
 def results_of(model: FittedModel, solver: Solver, outputs: Collection[str]) -> tuple[Maps, Sums]:

@@ -60,7 +60,9 @@ class Fitter:
             raise UsageError(
                 f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
             )
-        return self._fit_sample(_pooled_sample(itertools.chain((leading.pop(0) for _ in range(2)), sources)))
+        return self._fit_sample(
+            _pooled_sample(itertools.chain((leading.pop(0) for _ in range(2)), sources), self.options)
+        )
 
     def _fit_whole(self, frame: Frame) -> tuple[FittedModel, Solver]:
         dtype, frame = frame.pixels.dtype, frame.checked()
@@ -84,7 +86,7 @@ class Fitter:
         marked = [source for source in sources if source.corner().scribbles is not None]
         if not marked or not options.method.learn:
             raise InputError(f"method {options.method.name} needs `scribbles` for at least one image")
-        tiles = _pooled_sample(marked)
+        tiles = _pooled_sample(marked, options)
         sample = tiles.mosaic(_PROBE_REACH)
         scale, settings = self._scale(sample, tiles.extremes, tiles.dtype), options.settings()
         fit = options.method.learn(marked, scale, settings)
@@ -160,7 +162,7 @@ class Fitter:
         return replace(plan, fit=replace(fit, estimates=plan.fit.estimates | fit.estimates)), solver
 
 
-def _pooled_sample(sources: Iterable[Source]) -> TileSample:
+def _pooled_sample(sources: Iterable[Source], options: Options) -> TileSample:
     tile: tuple[int, ...] = ()
 
     def sample_of(source: Source, number: int) -> TileSample:
@@ -169,7 +171,8 @@ def _pooled_sample(sources: Iterable[Source]) -> TileSample:
         return TileSample.of(source, tile, number)
 
     def joined(pool: TileSample, sample: TileSample) -> TileSample:
-        check_same_scale(sample.dtype, sample.extremes, pool.extremes, "the images before it are")
+        if not options.takes_any_range:
+            check_same_scale(sample.dtype, sample.extremes, pool.extremes, "the images before it are")
         return pool + sample
 
     return functools.reduce(joined, map(sample_of, sources, itertools.count()))
@@ -193,7 +196,7 @@ def _given_start(plan: FittedModel, given: Sequence[Any] | None) -> np.ndarray |
     return colors_to_features(centers, plan.color_space, plan.scale)
 
 
-def check_model_suits(model: FittedModel, source: Source) -> None:
+def check_model_suits(model: FittedModel, source: Source, options: Options) -> None:
     """Refuse an image whose numbers do not mean what those of the model's image did."""
     frame = source if isinstance(source, Frame) else source.corner()
     channels, dtype = frame.pixels.shape[0], frame.pixels.dtype
@@ -201,7 +204,7 @@ def check_model_suits(model: FittedModel, source: Source) -> None:
         raise InputError(
             f"the image has {channels} channel{'s' * (channels > 1)}, but the model was fitted on {model.channels}"
         )
-    if frame.is_on_gpu or (dtype.kind != "f" and dtype.name == model.sample_type):
+    if options.takes_any_range or frame.is_on_gpu or (dtype.kind != "f" and dtype.name == model.sample_type):
         return
     if frame is not source:
         frame = TileSample.of(source, tile_shape(source.shape)).mosaic(0)

@@ -10,6 +10,7 @@ from fuzzyseg.engine.options import Options
 from fuzzyseg.engine.sampling import MOSAIC_PIXELS
 
 _USUAL_MOST_CLASSES = 8
+_ALWAYS_ALLOWED, _ALLOWED_A_PIXEL = 320 << 20, 20  # bytes, for the blocks that are under way
 
 
 def likely_classes(options: Options) -> int:
@@ -27,12 +28,25 @@ def bytes_per_worked_pixel(shape: Sequence[int], options: Options, outputs: Coll
     return 4 * planes + 16
 
 
-def worked_pixels(shape: Sequence[int], options: Options, threads: int) -> int:
-    """The most pixels of a (z, y, x) frame that solvers hold on the host at once."""
-    settings = options.settings()
+def blocks_at_once(shape: Sequence[int], options: Options, outputs: Collection[str], threads: int) -> int:
+    """One for each thread, unless that would take memory out of proportion to the (channel, z, y, x) image."""
+    allowed = max(_ALWAYS_ALLOWED, _ALLOWED_A_PIXEL * math.prod(shape[1:]))
+    block = _block_pixels(shape[1:], options) * bytes_per_worked_pixel(shape, options, outputs)
+    return max(1, min(threads, allowed // block))
+
+
+def working_bytes(shape: Sequence[int], options: Options, outputs: Collection[str], threads: int) -> int:
+    """The most that solvers hold on the host at once, for a (channel, z, y, x) frame."""
+    sides, reach = shape[1:], options.method.reach_with(options.settings())
     if options.device != "cpu":
-        return 0
-    if options.labels_by_blocks(shape):
-        block = grown(block_shape(shape), options.method.halo_with(settings), shape)
-        return max(MOSAIC_PIXELS, min(threads * math.prod(block), 2 * math.prod(shape)))
-    return math.prod(side + 2 * options.method.reach_with(settings) * (side > 1) for side in shape)
+        pixels = 0
+    elif options.labels_by_blocks(sides):
+        under_way = blocks_at_once(shape, options, outputs, threads) * _block_pixels(sides, options)
+        pixels = max(MOSAIC_PIXELS, min(under_way, 2 * math.prod(sides)))
+    else:
+        pixels = math.prod(side + 2 * reach * (side > 1) for side in sides)
+    return pixels * bytes_per_worked_pixel(shape, options, outputs)
+
+
+def _block_pixels(shape: Sequence[int], options: Options) -> int:
+    return math.prod(grown(block_shape(shape), options.halo, shape))

@@ -84,6 +84,8 @@ class Method:
     """Its own answer to `classes="auto"`."""
     learn: Callable[[Sequence[Source], Scale, Settings], Fit] | None = None
     """Fits to the images that have scribbles, in place of its solver."""
+    adapt: Callable[[Fit, Source | None, Scale], Fit] | None = None
+    """Suits a fit to the exposure of one image, whatever its range; given None, to no image."""
 
     @property
     def chunkable(self) -> bool:

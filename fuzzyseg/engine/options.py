@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fuzzyseg.engine.blocks import is_large
+from fuzzyseg.engine.blocks import Halo, is_large
 from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.settings import INITS, STOPS, Settings
@@ -51,6 +51,16 @@ class Options:
         if self.fits_field:
             return "`bias_field`"
         return "`flatten`" if (self.model or self).flatten else None
+
+    @property
+    def takes_any_range(self) -> bool:
+        """Whether each image is brought to the model's range, so that none need be refused for its own."""
+        return self.method.adapt is not None and not self.as_is
+
+    @property
+    def halo(self) -> Halo:
+        """The model's, or else the most that a fit may come to need."""
+        return self.model.halo if self.model else self.method.halo_with(self.settings())
 
     def fits_on_sample(self, shape: Sequence[int]) -> bool:
         """The same for an array, a file and a Dask array, so that the labels are too."""

@@ -104,7 +104,9 @@ class TileSample:
     def _of_frame(cls, tile: tuple[int, ...], image_number: int, frame: Frame) -> TileSample:
         dtype, frame = frame.pixels.dtype, frame.checked()
         device = device_of(frame.pixels)
-        source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
+        source: Any = [
+            None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)
+        ]
         depth, height, width = frame.shape
         columns: Any = device.zeros((4, -(-depth // tile[0]), -(-height // tile[1]), width), np.float64)
         own = source[0] if frame.own_channels is None else source[0][: frame.own_channels]

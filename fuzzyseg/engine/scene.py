@@ -44,7 +44,8 @@ class Scene:
         limits = (-SPREAD, 2 * SPREAD) if scale.has_hot_pixels else None
         masks = frame.valid, frame.counted_pixels()
         priors = None if frame.priors is None else grid.load(frame.priors, *masks)
-        source = grid.load(frame.pixels, *masks, *scale.by_channel, limits)
+        offsets, gains = scale.by_channel
+        source = grid.load(frame.pixels, *masks, offsets, gains, limits)
         if frame.correction:
             source = grid.mirror(frame.correction(grid, source, scale))
         scribbles = None

@@ -19,7 +19,7 @@ from fuzzyseg.engine import blocks
 from fuzzyseg.engine.blocks import Box, Halo, Shape, Summand
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats import StoredImage
+from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.formats.image import Metadata
 from fuzzyseg.runtime.threads import thread_count, use_threads
 from fuzzyseg.workflows import memory
@@ -28,10 +28,19 @@ from fuzzyseg.workflows.files import FailedInput, Files, common
 if TYPE_CHECKING:
     from fuzzyseg.workflows.cluster import Cluster
 
+#: The side inputs by which a user says what the classes are.
+GUIDES = ("scribbles", "priors")
 _SMALLEST_SIDE = 32  # a multiple of the sample's tiles, which blocks must not cut
 _LARGEST_CHUNK_BYTES = 256 << 20
 _WORTHWHILE_SAVING = 1.15
 _BLOCK_SHARE = 0.8
+
+
+def open_guide(role: str, path: Path, like: Image | StoredImage, pens: frozenset[int]) -> StoredImage:
+    """`pens` are the colours of all the run's scribbles."""
+    from fuzzyseg.formats.scribbles import open_priors, open_scribbles
+
+    return open_scribbles(path, like, pens) if role == "scribbles" else open_priors(path, like)
 
 
 def frame_of(
@@ -56,17 +65,20 @@ class StoredInput:
     slices: range = range(0)
 
     @classmethod
-    def open(cls, image: StoredImage, files: Files, per_slice: bool = False) -> StoredInput:
+    def open(
+        cls, image: StoredImage, files: Files, per_slice: bool = False, pens: frozenset[int] = frozenset()
+    ) -> StoredInput:
         sides = {}
         for role in files.sides:
             with files.side(role) as path:
-                if role not in ("mask", "truth"):
+                if role == "mask":
+                    sides[role] = formats.open_mask(path, image, per_slice)
+                elif role == "truth":
+                    sides[role] = formats.open_labels(path, like=image)
+                elif role in GUIDES:
+                    sides[role] = open_guide(role, path, image, pens)
+                else:
                     raise InputError("it cannot be read in chunks; leave it out, or raise --max-memory")
-                sides[role] = (
-                    formats.open_mask(path, image, per_slice)
-                    if role == "mask"
-                    else formats.open_labels(path, like=image)
-                )
         return cls(image, files, sides, 0, range(image.shape[2]))
 
     def frames(self, per_slice: bool = False) -> list[tuple[int, range]]:
@@ -89,18 +101,17 @@ class StoredInput:
 
     def read(self, box: Box) -> Frame:
         pixels, present = self.image.read(self.time, self.region(box))
-        (mask, _), (truth, known) = self.side("mask", box), self.side("truth", box)
-        frame = frame_of(pixels, self.image, present, mask, truth=truth, known=known)
-        return replace(frame, origin=tuple(side.start for side in box))
-
-    def side(self, role: str, box: Box) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """The (z, y, x) values of the mask or truth, if there is one, and where they are known."""
-        if (side := self.sides.get(role)) is None:
-            return None, None
-        region = box if side.shape[2] == 1 else self.region(box)  # one mask for every slice
-        with self.files.side(role):
-            values, known = side.read(min(self.time, side.shape[0] - 1), region)
-        return values[0], known
+        sides: dict[str, Any] = {"mask": None}
+        for role, side in self.sides.items():
+            region = box if side.shape[2] == 1 else self.region(box)  # one mask for every slice
+            with self.files.side(role):
+                values, known = side.read(min(self.time, side.shape[0] - 1), region)
+            sides[role] = values if role in GUIDES else values[0]
+            if role == "truth":
+                sides["known"] = known
+        return replace(
+            frame_of(pixels, self.image, present, **sides), origin=tuple(side.start for side in box)
+        )
 
     def reading_bytes(self, region: Shape) -> int:
         """The memory for reading a region: its samples with a copy, their validity, and one stored tile."""

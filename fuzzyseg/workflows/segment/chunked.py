@@ -39,7 +39,7 @@ class ChunkedSegmentation:
     def __init__(self, job: SegmentJob) -> None:
         self.job, self.options, files = job, job.options, job.files
         chunks.local_source(files)
-        self.stored = StoredInput.open(job.reading.stored(files), files, job.per_slice)
+        self.stored = StoredInput.open(job.reading.stored(files), files, job.per_slice, job.known_pens)
         self.places = self.stored.frames(job.per_slice)
         self._check_outputs()
         first = self.stored.frame(*self.places[0])
@@ -65,21 +65,23 @@ class ChunkedSegmentation:
         if not self.frames_fit:
             if obstacle := chunk_obstacle(self.options):
                 raise InputError(obstacle)
-            self.first.cut(self.options.method.halo_with(self.options.settings()))
+            self.first.cut(self.options.halo)
 
     def _check_outputs(self) -> None:
         for role in self.job.roles:
             if (path := self.job.files.outputs[role]) is None:
                 raise InputError("standard output cannot be written in chunks; name an output file")
             formats.check_chunked_output(path)
-        if self._needs_class_count and len(self.places) > 1:
+        if self._class_count is None and len(self.places) > 1:
             raise InputError("memberships of several frames in chunks need one number of classes; give -c N")
 
     @property
-    def _needs_class_count(self) -> bool:
-        return self.options.class_count is None and any(
-            CONTENTS[role] == "memberships" for role in self.job.roles
-        )
+    def _class_count(self) -> int | None:
+        """Of the outputs with a plane for each class, if it is known before the fit."""
+        if not any(CONTENTS[role] == "memberships" for role in self.job.roles):
+            return 1
+        priors = self.stored.sides.get("priors")
+        return priors.shape[1] if priors else self.options.class_count
 
     @property
     def _margin(self) -> Shape:
@@ -120,10 +122,8 @@ class ChunkedSegmentation:
         return _Writing(writers, pictures.display_range(image) if "overlay" in writers else None)
 
     def _by_frames(self, outputs: ExitStack) -> Sums:
-        classes = self.options.class_count
-        if self._needs_class_count:  # of a single small frame
-            classes = api.prepare(next(self.sources()), self.options)[1].classes
-        writing = self._create(outputs, self.first.block, classes or 1)
+        classes = self._class_count or api.prepare(next(self.sources()), self.options)[1].classes
+        writing = self._create(outputs, self.first.block, classes)
         task = functools.partial(_segment_frame, self.stored, replace(self.job, cluster=None), writing)
         return self.tasks.total(task, self.places, self.frame_bytes)
 
@@ -178,7 +178,7 @@ class _Writing:
         own_present = None if present is None else present[0, *block.inner]
         for role, writer in self.writers.items():
             data = results.as_written(role, arrays, image, self.display_range, max(whole.shape[-2:]))
-            writer.write(stored.time, stored.region(block.place), data[0, :, *block.inner], own_present)
+            writer.write(stored.time, stored.region(block.place), data[0][..., *block.inner], own_present)
 
 
 def _segment_frame(stored: StoredInput, job: SegmentJob, writing: _Writing, time: int, slices: range) -> Sums:

@@ -26,6 +26,13 @@ class SegmentJob(Divisible):
     log_base: str
     max_memory: int
     writes: bool = True
+    pens: frozenset[int] = frozenset()
+    """The colours of all the run's scribbles, until there is a model to hold them."""
+
+    @property
+    def known_pens(self) -> frozenset[int]:
+        model = self.options.model
+        return frozenset(model.fit.statistics.get("pens", ())) if model else self.pens
 
     @property
     def main_output(self) -> str:

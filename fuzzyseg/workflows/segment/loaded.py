@@ -11,12 +11,12 @@ import numpy as np
 
 from fuzzyseg.engine.blocks import Sums
 from fuzzyseg.engine.frame import Frame
-from fuzzyseg.engine.memory import bytes_per_worked_pixel, worked_pixels
+from fuzzyseg.engine.memory import working_bytes
 from fuzzyseg.engine.options import Options
-from fuzzyseg.formats import Image
+from fuzzyseg.formats import Image, faults
 from fuzzyseg.runtime.compiler import load_meanwhile
 from fuzzyseg.workflows import records, scores
-from fuzzyseg.workflows.chunks import frame_of
+from fuzzyseg.workflows.chunks import GUIDES, frame_of, open_guide
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
 from fuzzyseg.workflows.memory import Claim
 from fuzzyseg.workflows.pictures import Choice
@@ -36,6 +36,8 @@ class LoadedInput:
     truth_known: np.ndarray | None
     reference: Image | None
     per_slice: bool
+    guides: dict[str, np.ndarray]
+    """Any scribbles or priors, as (T or 1, plane, Z, Y, X)."""
 
     @classmethod
     def read(
@@ -46,6 +48,7 @@ class LoadedInput:
         options: Collection[Options],
         wanted: Collection[str],
         claim: Claim,
+        pens: frozenset[int] = frozenset(),
     ) -> LoadedInput:
         """Read the files, once `claim` has granted the memory to make `wanted` under any of `options`."""
 
@@ -61,7 +64,13 @@ class LoadedInput:
 
         image = reading.image(files, admit)
         reference = reading.companion(files, "reference", image) if "reference" in files.sides else None
-        return cls(image, read_mask(files, image, per_slice), *read_truth(files, image), reference, per_slice)
+        guides = {}
+        for role in files.sides.keys() & GUIDES:
+            with files.side(role) as path, faults.reading():
+                guides[role] = open_guide(role, path, image, pens).whole().pixels
+        return cls(
+            image, read_mask(files, image, per_slice), *read_truth(files, image), reference, per_slice, guides
+        )
 
     def places(self) -> list[tuple[int, slice]]:
         times, _, depth = self.image.pixels.shape[:3]
@@ -77,6 +86,7 @@ class LoadedInput:
         }
         for t, z in self.places():
             parts = {name: None if side is None else side[t, ..., z, :, :] for name, side in sides.items()}
+            parts |= {role: guide[min(t, len(guide) - 1), :, z] for role, guide in self.guides.items()}
             yield frame_of(self.image.pixels[t, :, z], self.image, **parts)
 
     def assemble(self, parts: list[np.ndarray]) -> np.ndarray:
@@ -103,8 +113,11 @@ def memory_needed(
     frame = (channels, 1 if per_slice else depth, *plane)
     copies = 1 if math.prod(frame) == math.prod(shape) else 2  # frames are assembled into a new array
     kept = copies * results.bytes_per_pixel(names, channels, options) * times * depth * math.prod(plane)
-    worked = bytes_per_worked_pixel(frame, options, results.engine_outputs(names))
-    return image_bytes(shape, dtype) + kept + worked * worked_pixels(frame[1:], options, threads)
+    return (
+        image_bytes(shape, dtype)
+        + kept
+        + working_bytes(frame, options, results.engine_outputs(names), threads)
+    )
 
 
 def segment_loaded(

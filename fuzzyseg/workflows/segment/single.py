@@ -37,7 +37,9 @@ def is_oversize_array(job: SegmentJob) -> bool:
 def _segment_whole(job: SegmentJob) -> Record:
     files = job.files
     with memory.reservation(job.max_memory) as claim:
-        loaded = LoadedInput.read(files, job.reading, job.per_slice, [job.options], job.wanted, claim)
+        loaded = LoadedInput.read(
+            files, job.reading, job.per_slice, [job.options], job.wanted, claim, job.known_pens
+        )
         for role in job.roles:
             if path := files.outputs[role]:
                 formats.check_writable(path, loaded.image, CONTENTS[role])
