@@ -9,6 +9,8 @@ from .errors import DeviceError as DeviceError
 from .errors import FuzzysegError as FuzzysegError
 from .errors import InputError as InputError
 from .errors import UsageError as UsageError
+from .measuring import Objects as Objects
+from .measuring import measure as measure
 from .methods.numpy_fcm import NumpyFcm as NumpyFcm
 from .noise import add_noise as add_noise
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fuzzyseg import __version__
 from fuzzyseg.cli import options, requirements, tables
 from fuzzyseg.cli.console import Console
 from fuzzyseg.workflows import records
@@ -71,8 +72,11 @@ def command(**flags: Any) -> int:
     jobs = [EvaluateJob(files, *settings) for files in planned]
     scored = []
     with tables.record_writer(console, style, _as_text) as report:
-        for _, record in console.run(evaluate_file, jobs, runner):
-            report(record)
+        for job, record in console.run(evaluate_file, jobs, runner):
+            report(
+                record
+                | ({"version": __version__, "options": job.files.provenance} if style == "json" else {})
+            )
             requirements.enforce(flags["requirements"], record, console)
             scored.append(record)
         if len(scored) > 1 and style != "json" and (summary := records.mean_metrics(scored)):

@@ -12,7 +12,7 @@ from fuzzyseg import __version__
 from fuzzyseg.cli.console import FAILED, USAGE, Console
 from fuzzyseg.errors import FuzzysegError, UsageError
 
-_COMMANDS = ("segment", "add-noise", "evaluate", "sweep-window", "compare", "methods")
+_COMMANDS = ("segment", "add-noise", "evaluate", "measure", "sweep-window", "compare", "methods")
 
 
 class _Commands(click.Group):

@@ -147,8 +147,8 @@ def overlap(labels: np.ndarray, truth: np.ndarray, *, mask: np.ndarray | None = 
     pairs: Overlap = Counter()
     for block in blocks(labels.shape):
         chosen = ... if mask is None else np.asarray(mask[block], bool)
-        label_values, label_codes = _encode(labels[block][chosen].ravel())
-        truth_values, truth_codes = _encode(truth[block][chosen].ravel())
+        label_values, label_codes = encoded(labels[block][chosen].ravel())
+        truth_values, truth_codes = encoded(truth[block][chosen].ravel())
         cells = len(label_values) * len(truth_values)
         code_type = np.min_scalar_type(cells)
         codes = label_codes.astype(code_type) * len(truth_values) + truth_codes.astype(code_type)
@@ -167,7 +167,7 @@ def overlap(labels: np.ndarray, truth: np.ndarray, *, mask: np.ndarray | None = 
     return pairs
 
 
-def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def encoded(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Values, and each label's index among them. Small labels are their own index."""
     if labels.dtype.kind in "bui" and labels.size and labels.min() >= 0:
         highest = int(labels.max())

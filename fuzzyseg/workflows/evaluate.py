@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fuzzyseg import formats, metrics
+from fuzzyseg.engine.blocks import Box, Sums, all_of, boxes
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.intensity import Range
 from fuzzyseg.workflows import memory, routing, scores
+from fuzzyseg.workflows.batch import Divisible
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
-    from fuzzyseg.engine.blocks import Box
     from fuzzyseg.workflows.chunks import StoredInput
-    from fuzzyseg.workflows.cluster import Cluster
 
 _PLANE_CHUNK, _VOLUME_CHUNK = (1, 2048, 2048), (64, 256, 256)
 # Memberships that were filtered or stored in few bits do not add up exactly.
@@ -30,13 +30,12 @@ _SUM_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
-class EvaluateJob:
+class EvaluateJob(Divisible):
     files: Files
     ignore: tuple[int, ...]
     log_base: str
     value_range: Range | None
     max_memory: int
-    cluster: Cluster | None = None
     is_mask: bool | None = None
     """Whether the labels mark an object by being nonzero. By default the file says."""
     per_slice: bool = False
@@ -66,7 +65,7 @@ def _evaluate_whole(job: EvaluateJob) -> Record:
             render, reference = (Reading().companion(files, role, image) for role in ("render", "reference"))
             scored = common(mask, render.valid, reference.valid)
             others |= scores.fidelity(render.pixels, reference, scored, job.value_range)
-        return _record(job, image, pairs, others)
+        return _record(job, image, pairs, scores.ground_sizes(image.pixels[:, 0], image, mask=mask), others)
 
 
 def _pairs(
@@ -79,12 +78,14 @@ def _pairs(
     return metrics.overlap(labels, truth, mask=mask), mask
 
 
-def _record(job: EvaluateJob, image: Image | StoredImage, pairs: metrics.Overlap, others: Record) -> Record:
+def _record(
+    job: EvaluateJob, image: Image | StoredImage, pairs: metrics.Overlap, ground: Counter[int], others: Record
+) -> Record:
     sizes: Counter[int] = Counter()
     for (label, _), count in sorted(pairs.items()):
         sizes[label] += count
     agreement = scores.agreement(pairs, job.is_mask) if "truth" in job.files.sides else {}
-    return agreement | others | {"labels": list(sizes)} | scores.amounts(dict(sizes), image)
+    return agreement | others | {"labels": list(sizes)} | scores.amounts(dict(sizes), image, ground)
 
 
 class _ChunkedEvaluation:
@@ -99,22 +100,20 @@ class _ChunkedEvaluation:
         self.cut = chunks.cut(self.stored, block, 0, 3, self.tasks.allowed)
 
     def run(self) -> Record:
-        from fuzzyseg.engine.blocks import all_of, boxes
-
         stored = self.stored
         places = list(itertools.product(stored.frames(), boxes(all_of(stored.shape), self.cut.chunk)))
-        task = functools.partial(_chunk_pairs, stored, self.job.ignore)
-        return _record(self.job, stored.image, self.tasks.total(task, places, self.cut.task_bytes), {})
+        task = functools.partial(_chunk_sums, stored, self.job.ignore)
+        sums = self.tasks.total(task, places, self.cut.task_bytes)
+        return _record(self.job, stored.image, sums["pairs"], sums["ground"], {})
 
 
-def _chunk_pairs(
-    stored: StoredInput, ignore: tuple[int, ...], frame: tuple[int, range], chunk: Box
-) -> metrics.Overlap:
+def _chunk_sums(stored: StoredInput, ignore: tuple[int, ...], frame: tuple[int, range], chunk: Box) -> Sums:
     part = stored.frame(*frame).read(chunk)
     sides = {name: side[0] for name, side in part.sides.items()}
-    return _pairs(part.pixels[0], sides.get("truth"), common(sides.get("mask"), sides.get("known")), ignore)[
-        0
-    ]
+    mask = common(sides.get("mask"), sides.get("known"))
+    pairs, mask = _pairs(part.pixels[0], sides.get("truth"), mask, ignore)
+    corner = chunk[1].start, chunk[2].start
+    return Sums(pairs=pairs, ground=scores.ground_sizes(part.pixels[0], stored.image, corner, mask))
 
 
 def _file_equivalents(files: Files) -> int:

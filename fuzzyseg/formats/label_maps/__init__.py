@@ -18,10 +18,15 @@ from fuzzyseg.formats.reading import Admit, chunked, open_raster
 from fuzzyseg.formats.stored import Block, StoredImage
 
 
-def read_labels(source: Source, *, like: Like | None = None, admit: Admit | None = None) -> Image:
-    """A label map with one channel of integers. `valid` leaves out NaN and declared nodata other than 0."""
+def read_labels(
+    source: Source, *, like: Like | None = None, admit: Admit | None = None, with_footprint: bool = False
+) -> Image:
+    """A label map with one channel of integers. `valid` leaves out NaN and declared nodata other than 0.
+
+    A footprint, like nodata 0, marks the unsegmented pixels, which count as label 0 unless `with_footprint`.
+    """
     with reading():
-        raster = _open(source, like)
+        raster = open_raster(source) if with_footprint and like is None else _open(source, like)
     if admit is not None:
         admit(raster.sizes, raster.dtype)
     with reading():
@@ -60,7 +65,6 @@ def read_memberships(source: Source, like: Like) -> np.ndarray:
 
 
 def _open(source: Source, like: Like | None, per_slice: bool = False) -> Raster:
-    # A footprint, like nodata 0, marks the unsegmented pixels, and 0 is an ordinary label.
     raster = replace(open_raster(source), footprint=None)
     if like is None:
         return raster
