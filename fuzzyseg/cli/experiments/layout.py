@@ -93,7 +93,7 @@ def as_latex(arranged: Sequence[Table]) -> str:
         head, *body, verdicts = (
             " & ".join(row) + r" \\" for row in _typeset(table, _in_latex, r" $\pm$ ", r"\textbf{{{}}}")
         )
-        yield from (r"\begin{center}\small", rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}")
+        yield from (r"\begin{center}\footnotesize", rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}")
         yield rf"\multicolumn{{{len(table.columns) + 1}}}{{l}}{{{_in_latex(table.title)}}} \\"
         for group in ([head], body, [verdicts]):
             yield from (r"\hline", *group)
