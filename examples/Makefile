@@ -1,5 +1,5 @@
 # A pipeline: add noise, segment, score, tabulate. Try `make -j`; the table is out/table.csv.
-# `make mri wells geotiff` runs the worked examples.
+# `make mri wells geotiff` runs the worked examples, and `make recipes` the scripts in recipes/.
 
 FUZZYSEG ?= fuzzyseg
 PYTHON ?= python3
@@ -16,7 +16,7 @@ sigma = $(word 2,$(subst -, ,$*))
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: mri wells geotiff clean
+.PHONY: mri wells geotiff recipes clean
 
 $(OUT)/table.csv: $(CASES:=.csv)
 	awk 'NR == 1 || FNR > 1' $^ | cut -d, -f1-7 > $@
@@ -45,6 +45,12 @@ wells: $(OUT)/scans
 
 geotiff: $(OUT)/scans
 	$(FUZZYSEG) segment $</scene.tif -c 3 -o $(OUT)/geotiff/ --truth $</scene.truth.tif --require 'sa>=0.95' --json
+
+recipes: $(patsubst recipes/%.sh,$(OUT)/%,$(wildcard recipes/*.sh))
+
+$(OUT)/%: recipes/%.sh $(OUT)/scans
+	sh $< $(OUT)/scans $@
+	touch $@
 
 clean:
 	rm -rf out

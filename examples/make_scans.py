@@ -24,13 +24,14 @@ def mri(folder):
 
 
 def wells(folder):
-    """Two-channel 12-bit fields of view at 0.65 um a pixel. Channel 1 shows nuclei; well B02 is empty."""
+    """Two-channel 12-bit fields of view at 0.65 um a pixel. Channel 1 shows nuclei, some of which touch."""
     folder.mkdir(exist_ok=True)
     random = np.random.default_rng(0)
     y, x = np.mgrid[:256, :256]
     for well, count in {"A01": 8, "A02": 20, "B01": 35, "B02": 0}.items():
         distance = np.full(x.shape, np.inf)
-        for row, column in random.uniform(10, 246, (count, 2)):
+        for _ in range(count):
+            row, column = random.choice(np.argwhere(distance[10:-10, 10:-10] > 14)) + 10
             distance = np.minimum(distance, np.hypot(y - row, x - column))
         channels = np.stack([300 + 500 * (distance < 8), 400 + 200 * (distance < 18)]).astype(np.uint16)
         tifffile.imwrite(
@@ -42,8 +43,20 @@ def wells(folder):
         )
 
 
+def core(folder):
+    """CT slices of a rock, a file each and without a pixel size. A fifth of the volume is pores."""
+    folder.mkdir(exist_ok=True)
+    grains = ndimage.gaussian_filter(np.random.default_rng(2).normal(size=(40, 96, 96)), 3)
+    volume = np.where(grains < np.quantile(grains, 0.2), 9000, 21000).astype(np.uint16)
+    for number, plane in enumerate(add_noise(volume, gaussian=3500), 1):
+        tifffile.imwrite(folder / f"slice_{number}.tif", plane)
+
+
 def geotiff(folder):
-    """Four bands at 10 m in UTM zone 32N: water, forest and bare soil, with a corner of nodata."""
+    """Four bands at 10 m in UTM zone 32N: water, forest and bare soil, with a corner of nodata.
+
+    They are written as one file, and as a file for each band.
+    """
     relief = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=(300, 400)), 18)
     truth = np.digitize(relief, np.quantile(relief, [0.25, 0.7])) + 1
     truth[np.add(*np.indices(truth.shape)) < 120] = 0
@@ -65,6 +78,9 @@ def geotiff(folder):
         folder / "scene.tif", scene, photometric="minisblack", planarconfig="contig", extratags=georeferencing
     )
     tifffile.imwrite(folder / "scene.truth.tif", truth.astype(np.uint8), extratags=georeferencing)
+    (folder / "bands").mkdir(exist_ok=True)
+    for name, band in zip(("blue", "green", "red", "nir"), np.moveaxis(scene, -1, 0), strict=True):
+        tifffile.imwrite(folder / "bands" / f"{name}.tif", band, extratags=georeferencing)
 
 
 if __name__ == "__main__":
@@ -72,4 +88,5 @@ if __name__ == "__main__":
     target.mkdir(parents=True, exist_ok=True)
     mri(target)
     wells(target / "wells")
+    core(target / "core")
     geotiff(target)

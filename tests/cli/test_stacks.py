@@ -64,7 +64,7 @@ def test_a_second_file_adds_its_channels(fuzzyseg):
         save(f"{name}.png", bands((40, 190, 210))[0]), save(f"{name}.t2.png", bands((90, 200, 20), seed=1)[0])
     command = f"{SEGMENT} *.png --with {{stem}}.t2.png --json"
     assert [np.shape(record["centers"]) for record in fuzzyseg(command).records] == [(3, 2)] * 2
-    assert load("a.labels.png")[0, 0] == 1
+    np.testing.assert_array_equal(load("a.labels.png"), bands()[1])
     fuzzyseg(f"{SEGMENT} a.png --with a.t2.png -o a.t2.png --overwrite", code=2)
     save("small.png", bands(shape=(5, 30))[0])
     assert "small.png" in fuzzyseg(f"{SEGMENT} a.png --with small.png", code=1).err

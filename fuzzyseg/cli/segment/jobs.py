@@ -145,6 +145,7 @@ def _pooled(
         classes=flags["classes"] if flags["classes"] != "auto" else None,
         method=None if flags["scribbles"] else flags["method"],
         device=flags["device"],
+        as_is=flags["as_is"],
         has_priors=bool(flags["priors"]),
     )
     return [
@@ -159,7 +160,7 @@ def _provenance(job: SegmentJob, has_model_file: bool) -> Record:
     given, model = job.files.provenance, job.options.model
     if isinstance(model, api.Model) and has_model_file:
         stored = json.loads(model.to_json())
-        in_model = {*options.FITTING, *_FITTING, "params"} - {"device"}
+        in_model = {*options.FITTING, *_FITTING, "params"} - {"device", "as_is"}
         given = {name: value for name, value in given.items() if name not in in_model}
         given |= {
             "classes": model.classes,

@@ -30,20 +30,25 @@ def result_line(record: Record) -> str:
 
 def _classes(record: Record) -> str:
     """Each class's centre and share. A centre of many channels is shown as their mean."""
-    centers = {label: c if isinstance(c, list) else [c] for label, c in record["centers"].items()}
+    centers = {label: _parts(center) for label, center in record["centers"].items()}
     title, channels = "centres", max(map(len, centers.values()))
     if channels > _CHANNELS_SHOWN:
         title = f"centres (means of {channels} channels)"
         centers = {label: [sum(center) / channels] for label, center in centers.items()}
     least = _ROUNDING_ERROR * max(abs(part) for center in centers.values() for part in center)
     classes = [
-        ":".join(records.short(0 if abs(part) < least else part) for part in centers[label])
-        + f" ({fraction:.1%})"
-        if record["sizes"][label]
-        else "empty"
+        f"{_center(centers[label], least)} ({fraction:.1%})" if record["sizes"][label] else "empty"
         for label, fraction in record["fractions"].items()
     ]
     return f"{title} " + ", ".join(classes[:_CLASSES_SHOWN] + ["..."] * (len(classes) > _CLASSES_SHOWN))
+
+
+def _parts(center: float | list[float]) -> list[float]:
+    return center if isinstance(center, list) else [center]
+
+
+def _center(parts: list[float], least: float = 0) -> str:
+    return ":".join(records.short(0 if abs(part) < least else part) for part in parts)
 
 
 def notes(record: Record, job: SegmentJob) -> Iterator[str]:
@@ -52,6 +57,7 @@ def notes(record: Record, job: SegmentJob) -> Iterator[str]:
     if scores := record.get("estimates", {}).get("class_scores"):
         listed = ", ".join(f"{count}: {tables.number('', score)}" for count, score in scores.items())
         yield f"-c auto chose {record['classes']}; the candidates scored {listed}"
+    yield from _corrections(record.get("frames", [record]))
     empty = record["empty_classes"]
     if len(empty) == record["classes"]:
         yield "no pixel was segmented: all are masked, transparent or nodata"
@@ -67,3 +73,39 @@ def notes(record: Record, job: SegmentJob) -> Iterator[str]:
         yield f"there is no class {absent[0]} for --binary, only {', '.join(map(str, record['sizes']))}"
     if not record["converged"]:
         yield f"stopped at --max-iter ({record['iterations']}) before converging; raise it, or loosen --tol"
+
+
+def _corrections(frames: list[Record]) -> Iterator[str]:
+    """What the default method did unasked, where it changes the result's meaning. Each kind is told once."""
+    for describe in (_shading, _fills, _specks):
+        if told := [text for frame in frames if (text := describe(frame.get("estimates", {})))]:
+            yield f"in {len(told)} of {len(frames)} frames: " * (len(frames) > 1) + told[0]
+
+
+def _shading(estimates: Record) -> str | None:
+    if (estimates.get("shading") or {}).get("span", 0) <= 1:
+        return None
+    return "shading stronger than the contrast was evened out; --as-is keeps it"
+
+
+def _fills(estimates: Record) -> str | None:
+    fills = [
+        f"{_center(_parts(fill['value'])[:_CHANNELS_SHOWN])} ({_percent(fill['fraction'])})"
+        for fill in estimates.get("set_aside") or ()
+    ]
+    if len(fills) > 1:
+        return f"fills of values {', '.join(fills)} were set aside as label 0; --as-is keeps them"
+    return f"a fill of value {fills[0]} was set aside as label 0; --as-is keeps it" if fills else None
+
+
+def _specks(estimates: Record) -> str | None:
+    if not estimates.get("specks"):
+        return None
+    return (
+        f"{_percent(estimates['specks'])} of the pixels are far from every class, and were given to the "
+        "nearest; raise -c to give them their own"
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
