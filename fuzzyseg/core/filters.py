@@ -13,16 +13,20 @@ from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, minimum, w
 _BEYOND = 1e30  # larger than any pixel
 
 
+def correlated(at: At, planes: Planes, plane: int, taps: tuple, factor: Planes | None) -> Value:
+    """One pass of a separable filter. A kernel that makes the last one itself saves a trip through memory."""
+    (offsets, weights), total = taps, 0.0
+    for tap in range(len(offsets)):
+        total += weights[tap] * planes[plane, at + offsets[tap]]
+    return total if factor is None else total * factor[0, at]
+
+
 @kernel
 def _correlate(
     at: At, work: Slots, sums: Slots, planes: Planes, taps: tuple, factor: Planes | None, out: Planes
 ) -> None:
-    offsets, weights = taps
     for plane in range(planes.shape[0]):
-        total = 0.0
-        for tap in range(len(offsets)):
-            total += weights[tap] * planes[plane, at + offsets[tap]]
-        out[plane, at] = total if factor is None else total * factor[0, at]
+        out[plane, at] = correlated(at, planes, plane, taps, factor)
 
 
 @kernel
@@ -49,16 +53,17 @@ class Separable:
         self.factor: Planes | None = None
         self.spare: Planes | None = None
 
-    def __call__(self, planes: Planes, out: Planes | None = None) -> Planes:
-        """Filter `planes` into `out`, which must be other planes."""
+    def __call__(self, planes: Planes, out: Planes | None = None, only: slice | None = None) -> Planes:
+        """Filter `planes` into `out`, which must be other planes. `only` picks some passes, without the factor."""
         grid, count = self.grid, planes.shape[0]
+        passes, factor = (self.passes, self.factor) if only is None else (self.passes[only], None)
         out = grid.planes(count) if out is None else out
-        if self.spare is None or self.spare.shape[0] < count:
+        if len(passes) > 1 and (self.spare is None or self.spare.shape[0] < count):
             self.spare = grid.planes(count)
         source = grid.mirror(planes)
-        for taps, remaining in zip(self.passes, reversed(range(len(self.passes))), strict=True):
+        for taps, remaining in zip(passes, reversed(range(len(passes))), strict=True):
             target = self.spare[:count] if remaining % 2 else out
-            grid.run(_correlate, source, taps, None if remaining else self.factor, target)
+            grid.run(_correlate, source, taps, None if remaining else factor, target)
             source = target
         return out
 
