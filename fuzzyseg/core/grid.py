@@ -50,39 +50,38 @@ def restored(value: Any) -> Any:
     return exact + (value - exact) * (abs(value - exact) > 1.2e-7 * abs(exact))
 
 
+def _row_start(layout: Layout, row: int) -> int:
+    return layout.first + row // layout.height * layout.slice_stride + row % layout.height * layout.row_stride
+
+
 def row_of(layout: Layout, row: int) -> slice:
     """Where a row lies in a plane. Rows are counted through all slices."""
-    start = (
-        layout.first + row // layout.height * layout.slice_stride + row % layout.height * layout.row_stride
-    )
+    start = _row_start(layout, row)
     return slice(start, start + layout.width)
 
 
-def _copy_flags(flags: Planes | None, z: int, y: int, target: Planes) -> None:
-    if flags is None:
-        for x in across(len(target)):
-            target[x] = 1
-    else:
-        source = flags[z, y]
-        for x in across(len(target)):
-            target[x] = source[x] != 0
+def _flag(flags: Planes | None, z: int, y: int, x: int) -> bool:
+    return True if flags is None else flags[z, y, x] != 0
+
+
+def _exact(value: Any, is_float32: int | None) -> Any:
+    return value if is_float32 is None else restored(value)
 
 
 @row_kernel
 def _load(row: int, layout: Layout, source: tuple, scaling: tuple, planes: Planes, flags: Planes) -> None:
     pixels, valid, counted = source
     offsets_and_gains, (floor, ceiling), is_float32 = scaling
-    z, y = row // layout.height, row % layout.height
-    is_valid = flags[0, row_of(layout, row)]
-    _copy_flags(valid, z, y, is_valid)
-    _copy_flags(counted, z, y, flags[1, row_of(layout, row)])
+    z, y, start = row // layout.height, row % layout.height, _row_start(layout, row)
+    for x in across(layout.width):
+        at = np.uint64(start + x)  # numba would test a signed index for being negative
+        flags[0, at], flags[1, at] = _flag(valid, z, y, x), _flag(counted, z, y, x)
     for channel in range(pixels.shape[0]):
-        samples, target = pixels[channel, z, y], planes[channel, row_of(layout, row)]
         offset, gain = offsets_and_gains[0, channel], offsets_and_gains[1, channel]
         for x in across(layout.width):
-            value = np.float64(samples[x])
-            value = ((restored(value) if is_float32 else value) - offset) * gain
-            target[x] = min(max(value, floor), ceiling) if is_valid[x] else 0.0
+            value = (_exact(np.float64(pixels[channel, z, y, x]), is_float32) - offset) * gain
+            # In this order a NaN is clipped too, and no branch keeps the loop from being vectorised.
+            planes[channel, np.uint64(start + x)] = min(max(floor, value), ceiling) * _flag(valid, z, y, x)
 
 
 @row_kernel

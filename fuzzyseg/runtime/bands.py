@@ -27,10 +27,10 @@ def call_entry(entry: int, words: int, start: int, stop: int, slots: int) -> int
 
 
 def run_bands(
-    progress: np.ndarray, kernel: tuple, span: tuple, scratch: np.ndarray, totals: np.ndarray
+    entry: int, words: int, first: int, stop: int, band_size: int, progress: Any, scratch: Any, totals: Any
 ) -> None:
     """Each thread works through its own stretch of bands, which its cache may still hold, then the others'."""
-    (entry, words), (first, stop, band_size), (bands, sums) = kernel, span, totals.shape
+    bands, sums = totals.shape
     threads, thread = len(scratch), add_atomically(progress, 0, _JOINED, 1)
     address: Any = np.int64(scratch.ctypes.data) + thread * scratch.strides[0]
     skipped = (-address & 63) >> 2  # up to the first cache line

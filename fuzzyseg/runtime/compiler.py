@@ -15,6 +15,7 @@ import pickle
 import struct
 import sys
 import time
+from array import array
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
@@ -39,7 +40,7 @@ _NATIVE_IS_TESTED = sys.platform == "linux" and os.uname().machine == "x86_64"
 _ROUTE = os.environ.get("FUZZYSEG_KERNELS") or ("native" if _NATIVE_IS_TESTED else "numba")
 if _ROUTE not in ("native", "numba", "python"):
     raise UsageError(f"FUZZYSEG_KERNELS must be native, numba or python, not {_ROUTE!r}")
-_Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_entry_at = functools.cache(ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5))
 
 _entries: dict[tuple, int] = {}
 
@@ -55,14 +56,13 @@ def load_meanwhile() -> None:
     threads.share(_route, 1)
 
 
-def _bind(function: Callable, driver: str, args: tuple, words: list[int]) -> tuple[int, bytes]:
-    """The address of `function` compiled for `args`, and `words` with the arguments packed after them."""
+def _bind(function: Callable, driver: str, args: tuple, words: list[int]) -> tuple[int, array]:
+    """The address of `function` compiled for `args`, and `words` with the arguments laid out after them."""
     key = function, driver, lay_out(args, words)
-    if key not in _entries:
+    if not (entry := _entries.get(key)):
         with loading():
-            if key not in _entries:
-                _entries[key] = _route().load(*key, kernel_digest(*key))
-    return _entries[key], struct.pack(f"{len(words)}q", *words)
+            entry = _entries[key] = _entries.get(key) or _route().load(*key, kernel_digest(*key))
+    return entry, array("q", words)
 
 
 def _raise_if(failure: int, function: Callable) -> None:
@@ -80,23 +80,23 @@ def _launch(
 ) -> np.ndarray:
     """Each band's sums. Threads claim bands one at a time, so a helper that wakes late holds nothing up."""
     count = -(-len(span) // band_size)
-    thread_count = max(1, min(threads.thread_count(), count // _BANDS_PER_THREAD))
+    worthwhile = count // _BANDS_PER_THREAD
+    helpers = min(threads.thread_count(), worthwhile) - 1 if worthwhile > 1 else 0
     entry, words = _bind(function, driver, args, [sums, work] if driver == "pixels" else [])
-    progress, totals = np.zeros((1 + thread_count, 8), np.int64), np.zeros((count, sums))
-    scratch = np.empty((thread_count, (sums + work + bands.SPARE_SLOTS) * LANES), np.float32)
-    kernel = entry, ctypes.cast(ctypes.c_char_p(words), ctypes.c_void_p).value
-    job = progress, kernel, (span.start, span.stop, band_size), scratch, totals
+    progress, totals = np.zeros((2 + helpers, 8), np.int64), np.zeros((count, sums))
+    scratch = np.empty((1 + helpers, (sums + work + bands.SPARE_SLOTS) * LANES), np.float32)
+    job = entry, words.buffer_info()[0], span.start, span.stop, band_size, progress, scratch, totals
     scheduler, job_words = _bind(bands.run_bands, "once", job, [])
 
     def take_part(kept_alive: tuple = (args, words, job)) -> None:
-        _Entry(scheduler)(job_words, 0, 1, 0)
+        _entry_at(scheduler)(job_words.buffer_info()[0], 0, 1, 0)
 
-    if thread_count > 1:
-        threads.share(take_part, thread_count - 1)
+    if helpers:
+        threads.share(take_part, helpers)
     take_part()
-    while progress[0, bands.FINISHED] < count:
+    while progress.item(bands.FINISHED) < count:
         time.sleep(5e-5)
-    _raise_if(int(progress[0, bands.FAILURE]), function)
+    _raise_if(progress.item(bands.FAILURE), function)
     return totals
 
 
@@ -126,7 +126,7 @@ class kernel:
             with np.errstate(all="ignore"):  # `where` evaluates both sides
                 self.function(np.array(span), _UncompiledSlots(work, len(span)), summed, *args)
             return summed.values.sum(1, dtype=float)
-        return _launch(self.function, "pixels", span, BAND, args, work, sums).sum(0)
+        return np.add.reduce(_launch(self.function, "pixels", span, BAND, args, work, sums))
 
 
 class row_kernel:
@@ -154,6 +154,6 @@ def routine(function: Callable) -> Callable[..., None]:
             function(*args)
             return
         entry, words = _bind(function, "once", args, [])
-        _raise_if(_Entry(entry)(words, 0, 1, 0), function)
+        _raise_if(_entry_at(entry)(words.buffer_info()[0], 0, 1, 0), function)
 
     return call

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +25,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from fuzzyseg.runtime import simd
+from fuzzyseg.runtime.arguments import DATA_OFFSET, SHAPE_OFFSET
 from fuzzyseg.runtime.lanes import LANES
 from fuzzyseg.runtime.loading import announce_compile
 from fuzzyseg.runtime.simd import WORD
@@ -138,8 +140,12 @@ _REPLACEMENTS = {
 }
 
 
+def _word_at(builder: ir.IRBuilder, address: ir.Value, offset: int) -> ir.Value:
+    return builder.load(builder.inttoptr(builder.add(address, WORD(offset)), WORD.as_pointer()))
+
+
 def _read_argument(builder: ir.IRBuilder, next_word: Callable, signature: Any) -> tuple[types.Type, ir.Value]:
-    """The reverse of `arguments.lay_out`. numba builds the arrays, so nothing is assumed about its structs."""
+    """The reverse of `arguments.lay_out`. numba fills in its own structs, so nothing is assumed about them."""
     context = cpu_target.target_context
     if signature is None:
         return types.none, context.get_dummy_value()
@@ -153,10 +159,13 @@ def _read_argument(builder: ir.IRBuilder, next_word: Callable, signature: Any) -
         return kind, context.make_tuple(builder, kind, [value for _, value in members])
     dtype, ndim, is_writable = signature
     kind = types.Array(numba.from_dtype(dtype), ndim, "C", readonly=not is_writable)
-    array = context.make_array(kind)(context, builder)
-    data, shape = builder.inttoptr(next_word(), array.data.type), [next_word() for _ in range(ndim)]
+    array, address = context.make_array(kind)(context, builder), next_word()
+    data, sizes = (_word_at(builder, address, offset) for offset in (DATA_OFFSET, SHAPE_OFFSET))
+    shape = [_word_at(builder, sizes, 8 * axis) for axis in range(ndim)]
     strides = [functools.reduce(builder.mul, shape[axis + 1 :], WORD(dtype.itemsize)) for axis in range(ndim)]
-    populate_array(array, data, shape, strides, dtype.itemsize, meminfo=None)
+    populate_array(
+        array, builder.inttoptr(data, array.data.type), shape, strides, dtype.itemsize, meminfo=None
+    )
     return kind, array._getvalue()
 
 
@@ -173,19 +182,13 @@ def _module(function: Callable, driver: str, signature: tuple, name: str) -> llv
     library = _Translation(context.codegen(), name)
     entry = ir.Function(library.create_ir_module(name), _ENTRY, name)
     builder, (words, start, stop, slots) = ir.IRBuilder(entry.append_basic_block()), entry.args
-    places = (builder.gep(builder.inttoptr(words, WORD.as_pointer()), [WORD(n)]) for n in range(1 << 16))
-
-    def next_word() -> ir.Value:
-        return builder.load(next(places))
-
+    next_word = (_word_at(builder, words, offset) for offset in itertools.count(0, 8)).__next__
     scratch = simd.work_and_sums(builder, slots, next_word(), next_word()) if driver == "pixels" else ()
     given = [_read_argument(builder, next_word, member) for member in signature[1:]]
     body = _translated(function, (*_LEADING_ARGUMENTS[driver], *(kind for kind, _ in given)))
-    with cgutils.for_range_slice(builder, start, stop, WORD(LANES if driver == "pixels" else 1)) as (
-        index,
-        _,
-    ):
-        args = [*[index][: driver != "once"], *scratch, *(value for _, value in given)]
+    step = WORD(LANES if driver == "pixels" else 1)
+    with cgutils.for_range_slice(builder, start, stop, step) as (index, _):
+        args = [*([] if driver == "once" else [index]), *scratch, *(value for _, value in given)]
         status, _ = context.call_internal_no_propagate(builder, body.fndesc, body.signature, args)
         with cgutils.if_unlikely(builder, status.is_error):
             builder.ret(builder.ptrtoint(status.excinfoptr, WORD))

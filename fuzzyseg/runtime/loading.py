@@ -30,11 +30,11 @@ def announce_compile() -> None:
 def loading() -> Iterator[None]:
     global _seconds_spent
     with _lock:
-        started = time.perf_counter()
+        clock = working_clock()  # so that a load within a load counts once
         try:
             yield
         finally:
-            _seconds_spent += time.perf_counter() - started
+            _seconds_spent = time.perf_counter() - clock
 
 
 def working_clock() -> float:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fuzzyseg.runtime.arguments import DATA_OFFSET
 from fuzzyseg.runtime.lanes import LANES, PRIMITIVES
 
 _TOOLCHAIN = ("jit", "lanes", "simd", "sources")
@@ -66,7 +67,7 @@ def _fingerprint(function: Callable) -> str:
 @functools.cache
 def _toolchain_fingerprint() -> str:
     sources = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in _TOOLCHAIN)
-    return hashlib.sha256(b"".join(sources) + bytes([LANES])).hexdigest()
+    return hashlib.sha256(b"".join(sources) + bytes([LANES, DATA_OFFSET])).hexdigest()
 
 
 def kernel_digest(function: Callable, driver: str, signature: tuple) -> str:

@@ -64,3 +64,9 @@ def test_each_channel_is_loaded_with_its_own_offset_and_gain():
     pixels, grid = np.arange(24).reshape(2, 1, 3, 4), Grid((1, 3, 4), 1)
     planes = grid.load(pixels, None, None, np.array([1.0, 12.0]), np.array([2.0, 0.5]))
     np.testing.assert_array_equal(grid.view(planes), [(pixels[0] - 1) * 2, (pixels[1] - 12) / 2])
+
+
+def test_masked_pixels_load_as_zero_whatever_they_hold():
+    image = np.tile(np.float32([np.nan, np.inf, -np.inf, 2.0]), (1, 2, 10))
+    grid, planes = loaded(image, 1, np.isfinite(image))
+    np.testing.assert_array_equal(grid.view(planes)[0], np.where(np.isfinite(image), 2, 0))

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 import types
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 import pytest
 
 from fuzzyseg.core.grid import Grid
-from fuzzyseg.runtime import sources, threads
+from fuzzyseg.runtime import arguments, sources, threads
 from fuzzyseg.runtime.compiler import kernel, routine, row_kernel
+from fuzzyseg.runtime.loading import loading, working_clock
 
 
 @kernel
@@ -131,3 +133,16 @@ def test_cache_key_follows_every_kind_of_constant(expression, constant):
         return sources.kernel_digest(eval(f"lambda: {expression}", {"K": constant(value)}), "once", ())
 
     assert key(3) == key(3) != key(4)
+
+
+def test_arrays_laid_out_otherwise_would_be_noticed(monkeypatch):
+    monkeypatch.setattr(arguments, "DATA_OFFSET", arguments.DATA_OFFSET + 8)
+    with pytest.raises(ImportError, match="laid out"):
+        arguments._check_array_layout()
+
+
+def test_clock_does_not_run_backwards_after_a_load_within_a_load():
+    started = working_clock()
+    with loading(), loading():
+        time.sleep(0.05)
+    assert working_clock() >= started
