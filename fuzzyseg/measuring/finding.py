@@ -51,12 +51,13 @@ def find_objects(
     inside = labels == chosen[0] if len(chosen) == 1 else np.isin(labels, chosen)
     if mask is not None:
         inside &= mask
-    codes = inside if len(chosen) < 2 else (chosen.searchsorted(labels) + 1) * inside
     if split_by is None:
-        return _pieces(codes)
+        if len(chosen) < 2:
+            return _pieces(inside)
+        return _pieces((labels - chosen[0] + 1 if 0 in chosen else labels) * inside)
     from fuzzyseg.measuring.splitting import split
 
-    return split(codes.astype(np.int32), split_by)
+    return split((chosen.searchsorted(labels) + 1) * inside, split_by)
 
 
 def _pieces(codes: np.ndarray) -> Any:

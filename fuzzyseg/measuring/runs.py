@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 _MOST_COMPARED = 256  # an object with more runs is first reduced to its convex hull
-_PAIRS_AT_ONCE = 1 << 16
+_RUNS_AT_ONCE = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Runs:
         starts, widths, numbers = (column[numbers != 0] for column in (starts, widths, numbers))
         _, first, which = np.unique(numbers, return_index=True, return_inverse=True)
         owners = first.argsort().argsort()[which]
-        order = owners.argsort(kind="stable")
+        order = owners.astype(np.min_scalar_type(len(first))).argsort(kind="stable")  # 16 bits sort by radix
         return cls(numbered.shape, owners[order], starts[order], widths[order])
 
     def of_at_least(self, size: int) -> Runs:
@@ -67,26 +67,26 @@ class Runs:
 
     def painted(self) -> np.ndarray:
         """The map with each object's number from 1."""
-        numbers = (self.owners + 1).astype(np.min_scalar_type(len(self._firsts)))
-        steps = np.zeros(math.prod(self.shape) + 1, numbers.dtype)
-        steps[self.starts] = numbers
-        steps[self.starts + self.widths] -= numbers  # it wraps round, and so does the sum
-        return steps.cumsum(dtype=steps.dtype, out=steps)[:-1].reshape(self.shape)
+        order = self.starts.argsort()
+        borders = np.column_stack([self.starts, self.starts + self.widths])[order].ravel()
+        numbers = np.zeros(len(borders) + 1, np.min_scalar_type(len(self._firsts)))
+        numbers[1::2] = self.owners[order] + 1
+        return numbers.repeat(np.diff(borders, prepend=0, append=math.prod(self.shape))).reshape(self.shape)
 
     def lengths(self, spacing: np.ndarray) -> np.ndarray:
         """Each object's largest Feret diameter. `spacing` is one for all, or (objects, axes)."""
         counts = np.diff(self._firsts, append=len(self.owners))
         steps = np.broadcast_to(spacing, (len(counts), len(self.shape))).T
-        lengths, ends = np.empty(len(counts)), self._ends.astype(float)
+        lengths, ends = np.empty(len(counts)), self._ends
         by_count = counts.argsort()
         for group in np.split(by_count, np.flatnonzero(np.diff(counts[by_count])) + 1) if len(counts) else ():
             count = counts[group[0]]
-            size = max(1, _PAIRS_AT_ONCE // count**2)
+            size = 1 if count > _MOST_COMPARED else _RUNS_AT_ONCE // count
             for batch in np.split(group, range(size, len(group), size)):
-                left, right = ends[:, :, self._firsts[batch, None] + np.arange(count)]
+                left, right = ends.take(self._firsts[batch] + np.arange(count)[:, None], axis=2)
                 if count > _MOST_COMPARED:
-                    left = right = _hull(np.concatenate([left, right], axis=2)[:, 0])[:, None]
-                lengths[batch] = _farthest(left, right, steps[:, batch, None, None])
+                    left = right = _hull(np.concatenate([left, right], axis=1)[..., 0])[..., None]
+                lengths[batch] = _farthest(left, right, steps[:, batch])
         return lengths
 
 
@@ -98,13 +98,15 @@ def _hull(points: np.ndarray) -> np.ndarray:
 
 
 def _farthest(left: np.ndarray, right: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """For (axes, objects, n) pixels, the longest line from a side of one in `left` to a side of one in `right`.
+    """For (axes, n, objects) pixels, the longest line from a side of one in `left` to a side of one in `right`.
 
     It runs between the middles of two opposite sides, as scikit-image's does between points of a contour.
     """
-    longest, size = np.zeros(left.shape[1]), max(1, _PAIRS_AT_ONCE // right[0].size)
-    for start in range(0, left.shape[2], size):
-        apart = abs(left[:, :, start : start + size, None] - right[:, :, None]) * steps
+    steps = steps[:, None]
+    left, right = (np.ascontiguousarray(pixels * steps) for pixels in (left, right))
+    longest = np.zeros(right.shape[1:])
+    for pixel in left.swapaxes(0, 1):
+        apart = abs(right - pixel[:, None])
         squares = (apart * apart).sum(axis=0) + (steps * (2 * apart + steps)).max(axis=0)
-        longest = np.maximum(longest, squares.max(axis=(1, 2)))
-    return np.sqrt(longest)
+        np.maximum(longest, squares, out=longest)
+    return np.sqrt(longest.max(axis=0))
