@@ -43,9 +43,10 @@ def _parts_despite_pits(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
         around = ndimage.maximum_filter(holes * is_hole[holes], 3)
         beside = (around > 0) & inside
         hole, part = np.divmod(np.unique(_paired(around[beside], parts[beside])), 1 << 32)
-        is_pit = is_hole & (np.bincount(hole, minlength=count + 1) < 3)
+        neighbours = np.bincount(hole, minlength=count + 1)
+        is_pit = is_hole & (neighbours < 3)
         is_pit[hole[np.bincount(part, is_pit[hole])[part] >= _PITTED]] = True
-        if not is_pit.any():
+        if not (neighbours[is_pit] > 1).any():  # no cut runs through a pit
             break
         inside, is_hole = inside | is_pit[holes], is_hole & ~is_pit
     return parts
