@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from fuzzyseg.cli import tables
@@ -47,7 +49,7 @@ def _parts(center: float | list[float]) -> list[float]:
     return center if isinstance(center, list) else [center]
 
 
-def _center(parts: list[float], least: float = 0) -> str:
+def _center(parts: list[float], least: float) -> str:
     return ":".join(records.short(0 if abs(part) < least else part) for part in parts)
 
 
@@ -57,7 +59,7 @@ def notes(record: Record, job: SegmentJob) -> Iterator[str]:
     if scores := record.get("estimates", {}).get("class_scores"):
         listed = ", ".join(f"{count}: {tables.number('', score)}" for count, score in scores.items())
         yield f"-c auto chose {record['classes']}; the candidates scored {listed}"
-    yield from _corrections(record.get("frames", [record]))
+    yield from _notes_of_fits(record.get("frames", [record]))
     empty = record["empty_classes"]
     if len(empty) == record["classes"]:
         yield "no pixel was segmented: all are masked, transparent or nodata"
@@ -75,37 +77,15 @@ def notes(record: Record, job: SegmentJob) -> Iterator[str]:
         yield f"stopped at --max-iter ({record['iterations']}) before converging; raise it, or loosen --tol"
 
 
-def _corrections(frames: list[Record]) -> Iterator[str]:
-    """What the default method did unasked, where it changes the result's meaning. Each kind is told once."""
-    for describe in (_shading, _fills, _specks):
-        if told := [text for frame in frames if (text := describe(frame.get("estimates", {})))]:
-            yield f"in {len(told)} of {len(frames)} frames: " * (len(frames) > 1) + told[0]
-
-
-def _shading(estimates: Record) -> str | None:
-    if (estimates.get("shading") or {}).get("span", 0) <= 1:
-        return None
-    return "shading stronger than the contrast was evened out; --as-is keeps it"
-
-
-def _fills(estimates: Record) -> str | None:
-    fills = [
-        f"{_center(_parts(fill['value'])[:_CHANNELS_SHOWN])} ({_percent(fill['fraction'])})"
-        for fill in estimates.get("set_aside") or ()
-    ]
-    if len(fills) > 1:
-        return f"fills of values {', '.join(fills)} were set aside as label 0; --as-is keeps them"
-    return f"a fill of value {fills[0]} was set aside as label 0; --as-is keeps it" if fills else None
-
-
-def _specks(estimates: Record) -> str | None:
-    if not estimates.get("specks"):
-        return None
-    return (
-        f"{_percent(estimates['specks'])} of the pixels are far from every class, and were given to the "
-        "nearest; raise -c to give them their own"
-    )
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+def _notes_of_fits(frames: list[Record]) -> Iterator[str]:
+    """What the method corrected or set aside. Frames whose notes differ only in numbers share the first."""
+    alike = defaultdict(list)
+    for frame in frames:
+        for note in frame.get("estimates", {}).get("notes", ()):
+            alike[re.sub(r"-?[0-9][0-9.e:+-]*", "", note)].append(note)
+    for told in alike.values():
+        yield from (
+            dict.fromkeys(told)
+            if len(frames) == 1
+            else [f"in {len(told)} of {len(frames)} frames: {told[0]}"]
+        )
