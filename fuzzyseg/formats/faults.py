@@ -11,7 +11,9 @@ from pathlib import Path
 
 from fuzzyseg.errors import FuzzysegError, InputError
 
-_DECODERS = re.compile(r"(PIL|pydicom|nibabel|tifffile|imagecodecs|zarr|numcodecs|fuzzyseg\.formats)(\.|$)")
+_DECODERS = re.compile(
+    r"(PIL|pydicom|nibabel|tifffile|imagecodecs|imageio|rasterio|zarr|numcodecs|fuzzyseg\.formats)(\.|$)"
+)
 
 
 def silence_warnings() -> None:

@@ -24,7 +24,9 @@ class Geometry:
     map_affine: np.ndarray | None = None  # the same for a GeoTIFF, to map coordinates
     crs: str | None = None  # as WKT
     area_scale: AreaScale | None = None  # where a pixel's ground area varies over the map
-    geotiff_tags: tuple[tuple[Any, ...], ...] = ()
+    map_control: dict[str, Any] = field(
+        default_factory=dict
+    )  # control points or RPCs, as rasterio takes them
     resolution: tuple[float, float, int] | None = None  # pixels per unit along x and y, and TIFF's unit code
     z_step_unknown: bool = False  # the spacing holds a stand-in for it
     frame_interval: float | None = None  # seconds
@@ -34,6 +36,10 @@ class Geometry:
     respaced: Geometry | None = (
         None  # for outputs, if the user gave the spacing: masks still line up by this one
     )
+
+    @property
+    def is_georeferenced(self) -> bool:
+        return self.map_affine is not None or bool(self.map_control)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +22,8 @@ _SIGNATURES = {
     "gif": rb"GIF8[79]a",
     "webp": rb"RIFF....WEBP",
     "pnm": rb"P[1-6]\s+[\d#]",
+    "jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "vrt": rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<VRTDataset",
     "npy": rb"\x93NUMPY",
     "nifti": rb"\x1f\x8b|\x5c\x01\0\0|\0\0\x01\x5c|....n\+2\0",
     "bare dicom": rb"[\x02\x08]\0[\0\x01\x05\x08\x12\x16]\0(UL|CS|OB|UI|DA|.\0\0\0)",
@@ -29,12 +32,18 @@ _UNSUPPORTED = {
     rb"%PDF": "a PDF document",
     rb"PK\x03\x04": "a ZIP or .npz archive",
     rb"....ftyp": "a HEIC, AVIF or video file",
-    rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51": "a JPEG 2000 file",
     rb"\x89HDF": "an HDF5 file",
     rb"version https://git-lfs": "a Git LFS pointer",
     rb"[\t\n\r -~]+\Z": "text",
 }
-_MODULES = {"jpeg": "pillow", "bmp": "pillow", "gif": "pillow", "webp": "pillow", "zarr": "zarr_store"}
+_MODULES = {
+    **dict.fromkeys(("jpeg", "bmp", "gif", "webp"), "pictures"),
+    "png": "pictures.png",
+    "pnm": "pictures.pnm",
+    **dict.fromkeys(("vrt", "envi", "jpeg2000"), "geo"),
+    "zarr": "zarr_store",
+}
+_ENVI_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".envi")
 
 KIND_OF_SUFFIX = {
     ".png": "png",
@@ -56,7 +65,7 @@ KIND_OF_SUFFIX = {
     ".jpeg": "jpeg",
     ".webp": "webp",
 }
-IMAGE_SUFFIXES = (*KIND_OF_SUFFIX, ".gif", ".pbm", ".dcm", ".dicom", ".ima")
+IMAGE_SUFFIXES = (*KIND_OF_SUFFIX, ".gif", ".pbm", ".jp2", ".j2k", ".vrt", ".dcm", ".dicom", ".ima")
 ARRAY_KINDS = ("tiff", "nifti", "npy", "zarr")  # these hold any shape and sample type
 
 _OUTPUT_KINDS = {
@@ -88,16 +97,42 @@ def unknown_content(head: bytes) -> InputError:
     found = next((name for start, name in _UNSUPPORTED.items() if re.match(start, head, re.DOTALL)), None)
     return InputError(
         f"not an image in a supported format{f' (it is {found})' if found else ''}; "
-        "use PNG, TIFF, JPEG, BMP, GIF, WebP, PNM, NIfTI, DICOM, .npy or Zarr"
+        "use PNG, TIFF, JPEG, BMP, GIF, WebP, PNM, JPEG 2000, NIfTI, DICOM, ENVI, VRT, .npy or Zarr"
     )
 
 
 def kind_of_file(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
-            return kind_of(file.read(HEAD_LENGTH))
+            kind = kind_of(file.read(HEAD_LENGTH))
+        # ENVI's samples are raw, so they may start like anything. A picture may have such a header too.
+        return "envi" if (kind is None or suffix_of(path) not in IMAGE_SUFFIXES) and envi_pair(path) else kind
     except OSError:
         return None
+
+
+def envi_pair(path: Path) -> tuple[Path, ...]:
+    """The data file and the header of an ENVI raster, given either; empty if it is neither."""
+    if path.suffix.lower() == ".hdr":
+        pairs = [(Path(f"{path.with_suffix('')}{end}"), path) for end in _ENVI_SUFFIXES]
+    else:
+        starts = [path, path.with_suffix("")] if path.suffix.lower() in _ENVI_SUFFIXES else [path]
+        pairs = [(path, Path(f"{start}{end}")) for start in starts for end in (".hdr", ".HDR")]
+    for data, header in pairs:
+        if os.path.isfile(header) and os.path.isfile(data) and header.read_bytes().startswith(b"ENVI"):  # noqa: PTH113
+            return data, header
+    return ()
+
+
+def side_cars(source: Path | bytes) -> list[Path]:
+    """The world file, metadata and mask that GDAL would find beside a picture."""
+    if isinstance(source, bytes):
+        return []
+    end = source.suffix.lower()
+    worlds = (f"{end[:2]}{end[-1:]}w", f"{end}w", ".wld") if end else ()
+    paths = [source.with_suffix(spelling) for world in worlds for spelling in (world, world.upper())]
+    paths += [Path(f"{source}.aux.xml"), Path(f"{source}.msk")]
+    return list(filter(os.path.exists, paths))  # which, unlike Path's, takes a name that is too long
 
 
 def suffix_of(path: Path | str) -> str:
@@ -123,7 +158,7 @@ def looks_like_image(path: Path) -> bool:
     suffix = suffix_of(path)
     if suffix in IMAGE_SUFFIXES:
         return True
-    return suffix not in (".gz", ".tgz", ".ovr", ".msk") and kind_of_file(path) is not None
+    return suffix not in (".gz", ".tgz", ".ovr", ".msk", ".hdr") and kind_of_file(path) is not None
 
 
 def is_zarr(folder: Path) -> bool:

@@ -105,7 +105,7 @@ class Raster:
         axes = _swap_rows_and_columns(axes) if self.turned else axes
         geometry = replace(self.geometry, axes=order, axes_guessed=False)
         named = replace(self, axes=axes, doubt=None, geometry=geometry)
-        if axes.find("C") == self.axes.find("C"):
+        if axes.find("C") == self.axes.find("C") and not self.doubt:
             return named
         is_rgb = self.geometry.axes_guessed and named.sizes[1] == 3 and self.coding.palette is None
         return named.recoded(colour="rgb" if is_rgb else None, alpha=None, premultiplied=False)
@@ -113,14 +113,16 @@ class Raster:
     def upright(self, orientation: int) -> Raster:
         """The raster as it is displayed under an EXIF or TIFF orientation."""
         flips = {2: "X", 3: "YX", 4: "Y", 6: "X", 7: "YX", 8: "Y"}.get(orientation, "")
+        footprint = self.footprint and self.footprint.upright(orientation)
         if orientation not in (5, 6, 7, 8):
-            return replace(self, flips=flips)
+            return replace(self, flips=flips, footprint=footprint)
         spacing, resolution = self.spacing, self.geometry.resolution
         return replace(
             self,
             axes=_swap_rows_and_columns(self.axes),
             flips=flips,
             turned=True,
+            footprint=footprint,
             spacing=spacing and (spacing[0], spacing[2], spacing[1]),
             geometry=replace(
                 self.geometry, resolution=resolution and (resolution[1], resolution[0], resolution[2])

@@ -96,10 +96,10 @@ class StoredImage(Metadata):
             with reading(name):
                 more, known = other.read_frames(times if other.shape[0] > 1 else slice(None), region)
             parts.append(np.broadcast_to(more, (len(pixels), *more.shape[1:])))
-            checks.append(None if known is None else np.broadcast_to(known, pixels[:, 0].shape).copy())
+            checks.append(known)
         masks = [check for check in checks if check is not None]
         pixels = np.concatenate(parts, axis=1, dtype=self.dtype) if self.joined else pixels
-        valid = reduce(np.logical_and, masks) if masks else None
+        valid = reduce(np.logical_and, masks, np.ones(pixels[:, 0].shape, bool)) if masks else None
         return pixels, None if valid is None or valid.all() else valid
 
     def whole(self) -> Image:

@@ -1,9 +1,11 @@
 """Length units: one short name for each, the spellings that OME uses, and print resolutions."""
 
 _MILLIMETRES_PER_UNIT = {2: 25.4, 3: 10.0}  # by TIFF's codes
+_COARSEST_MILLIMETRES = 1  # PNG stores whole pixels per metre, too few digits for larger ones
 _PLACEHOLDER_DPI = (0, 1, 72, 96)  # written by programs that do not know the real size
 
 _OME_NAMES = {  # short name: (OME-TIFF, OME-Zarr, millimetres)
+    "pm": ("pm", "picometer", 1e-9),
     "nm": ("nm", "nanometer", 1e-6),
     "um": ("µm", "micrometer", 1e-3),
     "mm": ("mm", "millimeter", 1.0),
@@ -42,6 +44,14 @@ def dots_per_inch(resolution: tuple[float, float, int] | None) -> tuple[float, f
     x, y, unit = resolution or (0, 0, 1)
     scale = 25.4 / _MILLIMETRES_PER_UNIT[unit] if unit in _MILLIMETRES_PER_UNIT else 0
     return (x * scale, y * scale) if min(x, y) * scale > 0 else None
+
+
+def resolution_of(spacing: tuple[float, ...] | None, unit: str | None) -> tuple[float, float, int] | None:
+    """In pixels per centimetre, for formats that hold no other pixel size."""
+    if spacing is None or unit is None:
+        return None
+    y, x = (converted(step, unit, "mm") for step in spacing[1:])
+    return (10 / x, 10 / y, 3) if max(y, x) <= _COARSEST_MILLIMETRES else None
 
 
 def print_spacing(resolution: tuple[float, float, int] | None) -> tuple[float, float, float] | None:

@@ -1,4 +1,4 @@
-"""Files whose tags mislead: they are read by what they hold, or refused."""
+"""Files whose tags mislead: they are read as meant, or refused."""
 
 import shutil
 
@@ -33,17 +33,28 @@ def save_planes(path, planes):
     return path
 
 
-def test_planes_are_a_stack_or_colours_by_their_pixels_or_are_refused(tmp_path):
-    stack, path = noise(4, 20, 30), tmp_path / "a.tif"
-    image = read_image(save_planes(path, stack))
-    np.testing.assert_array_equal(image.pixels, stack[None, None], strict=True)
+@pytest.mark.parametrize(
+    "planes", [PHOTO, noise(3, 20, 30), noise(4, 20, 30), noise(20, 30)[None].repeat(4, 0)]
+)
+def test_planes_that_tifffile_calls_colours_need_axes_whatever_they_show(tmp_path, planes):
+    path = save_planes(tmp_path / "a.tif", planes)
+    with pytest.raises(InputError, match=r"--axes ZYX.*--axes CYX"):
+        read_image(path)
+    for image in (read_image(path, axes="ZYX"), read_labels(path)):
+        np.testing.assert_array_equal(image.pixels[0, 0], planes)
+    image = read_image(path, axes="CYX")
+    np.testing.assert_array_equal(image.pixels[0, :, 0], planes)
+    assert (image.valid, image.is_colour) == (None, len(planes) == 3)
+
+
+def test_a_fourth_sample_of_16_bits_that_tifffile_calls_alpha_needs_axes(tmp_path):
+    bands = noise(20, 30, 4, dtype="u2")
+    tifffile.imwrite(tmp_path / "a.tif", bands)
+    with pytest.raises(InputError, match="--axes YXC for four channels"):
+        read_image(tmp_path / "a.tif")
+    image = read_image(tmp_path / "a.tif", axes="YXC")
+    np.testing.assert_array_equal(plane(image), bands)
     assert image.valid is None
-    assert read_image(save_planes(path, PHOTO)).is_colour
-    for planes in (stack[:3], stack[[0, 0, 0]]):
-        with pytest.raises(InputError, match=r"--axes ZYX.*--axes CYX"):
-            read_image(save_planes(path, planes))
-    assert read_image(path, axes="ZYX").shape == read_labels(path).shape == (1, 1, 3, 20, 30)
-    assert read_image(save_planes(path, stack[:3]), axes="CYX").is_colour
 
 
 def save_like_opencv(path, bands):
@@ -58,10 +69,11 @@ def save_like_opencv(path, bands):
 @pytest.mark.parametrize(
     "save", [save_geotiff, save_like_opencv, lambda path, bands: tifffile.imwrite(path, np.dstack(bands))]
 )
-def test_a_fourth_band_tagged_by_default_is_alpha_only_if_it_looks_like_it(tmp_path, save):
+def test_a_fourth_byte_is_alpha_unless_it_is_asked_for(tmp_path, save):
     bands, path = noise(4, 20, 30), tmp_path / "a.tif"
     save(path, bands)
-    image = read_image(path)
+    assert read_image(path).is_colour
+    image = read_image(path, channels=(1, 2, 3, 4))
     np.testing.assert_array_equal(image.pixels[0, :, 0], bands)
     assert image.valid is None
     bands[3] = INSIDE * 255

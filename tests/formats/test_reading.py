@@ -10,6 +10,7 @@ import PIL.Image
 import pytest
 import rasterio
 import tifffile
+from PIL.PngImagePlugin import PngInfo
 
 from fuzzyseg import formats
 from fuzzyseg.errors import InputError
@@ -203,6 +204,45 @@ def test_a_200_megapixel_png_is_accepted(tmp_path):
     assert formats.read_labels(tmp_path / "a.png").shape == image.shape
 
 
+def test_reading_changes_no_setting_of_pillow(tmp_path):
+    picture = PIL.Image.fromarray(noise(50, 60, 3))
+    for suffix in ("png", "gif", "jpg", "bmp", "webp"):
+        picture.save(tmp_path / f"a.{suffix}")
+    picture.save(tmp_path / "frames.gif", save_all=True, append_images=[picture.rotate(90)])
+    script = """
+import pathlib
+from PIL import GifImagePlugin, Image, ImageFile, PngImagePlugin
+def settings():
+    modules = GifImagePlugin, Image, ImageFile, PngImagePlugin
+    return [(name, value) for each in modules for name, value in vars(each).items() if name.isupper()]
+for limit in (Image.MAX_IMAGE_PIXELS, 1600):
+    Image.MAX_IMAGE_PIXELS = limit
+    before = settings()
+    from fuzzyseg import formats
+    assert {formats.read_image(path).shape[3:] for path in pathlib.Path().iterdir()} == {(50, 60)}
+    assert settings() == before
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_picture_past_pillows_limit_is_read(tmp_path, monkeypatch):
+    PIL.Image.fromarray(noise(50, 60)).save(tmp_path / "a.bmp")
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 100)
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "a.bmp")), noise(50, 60))
+
+
+@pytest.mark.parametrize("mode", ["L", "P"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_png_may_hold_any_amount_of_text(tmp_path, mode, compressed):
+    notes = PngInfo()
+    notes.add_text("workflow", "x" * 9_000_000, zip=compressed)
+    notes.add_itxt("XML:com.adobe.xmp", "x" * 2_000_000, zip=compressed)
+    PIL.Image.fromarray(noise(5, 6)).convert(mode).save(
+        tmp_path / "a.png", pnginfo=notes, icc_profile=bytes(2 << 20)
+    )
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "a.png")), noise(5, 6))
+
+
 def test_png_needs_no_heavy_library(tmp_path):
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(noise(5, 6)))
     script = """
@@ -211,7 +251,7 @@ from fuzzyseg import formats
 image = formats.read_image(pathlib.Path("a.png"))
 formats.write(pathlib.Path("b.png"), image.pixels, image, "labels")
 formats.read_labels(pathlib.Path("b.png"))
-print(*{"tifffile", "nibabel", "pydicom", "zarr", "imageio", "scipy"} & set(sys.modules), end="")
+print(*{"rasterio", "tifffile", "nibabel", "pydicom", "zarr", "imagecodecs", "PIL.WebPImagePlugin", "scipy"} & set(sys.modules), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b""
 
@@ -276,6 +316,9 @@ def test_a_phone_jpeg_is_one_picture_even_with_broken_exif(tmp_path):
     picture = PIL.Image.fromarray(noise(16, 24, 3))
     picture.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture.resize((8, 8))])
     picture.save(tmp_path / "b.jpg", exif=b"Exif\0\0II*\0\x08")
+    for name in ("b.png", "b.webp"):
+        picture.save(tmp_path / name, exif=b"Exif\0\0II*\0\x08")
+        assert read_image(tmp_path / name).shape == (1, 3, 1, 16, 24)
     assert read_image(tmp_path / "a.jpg").shape == read_image(tmp_path / "b.jpg").shape == (1, 3, 1, 16, 24)
 
 

@@ -95,8 +95,10 @@ def files_of(path: Path) -> Iterator[Path]:
         yield from slice_files(path)
     elif path.is_dir():
         yield from filter(Path.is_file, path.rglob("*"))
+    elif path.is_file() and (kind := kinds.kind_of_file(path)) in ("vrt", "envi"):
+        yield from kinds.module_for(kind).linked_files(path.absolute())
     else:
-        yield path
+        yield from (path, *kinds.side_cars(path))
 
 
 def default_label_suffix(path: Source) -> str:
@@ -129,6 +131,10 @@ def open_raster(source: Source, axes: str | None = None) -> Raster:
 
 def _open_single(source: Source) -> Raster:
     raster: Raster = kinds.module_for(_kind_of(source)).open_raster(source)
+    if raster.kind in ("png", "jpeg") and not (raster.flips or raster.turned) and kinds.side_cars(source):
+        from fuzzyseg.formats import geo
+
+        raster = geo.completed(raster, source, samples=False)
     if raster.dtype.kind not in "biuf":
         raise InputError(f"its samples are {raster.dtype}; save it with integer or real samples")
     if min(raster.shape) < 1:
@@ -160,7 +166,7 @@ def _kind_of(source: Source) -> str:
         return "zarr" if kinds.is_zarr(source) else "dicom"
     with open_binary(source) as file:
         head = file.read(kinds.HEAD_LENGTH)
-    kind = kinds.kind_of(head)
+    kind = kinds.kind_of(head) if isinstance(source, bytes) else kinds.kind_of_file(source)
     if kind is None:
         raise kinds.unknown_content(head)
     return kind

@@ -16,9 +16,6 @@ from fuzzyseg.formats.stored import StoredImage
 
 AnyImage = TypeVar("AnyImage", Image, StoredImage)
 
-_PER_CENTIMETRE = 3  # TIFF's code
-_COARSEST_RESOLUTION = 10  # PNG stores whole pixels per metre, too few digits for pixels over a millimetre
-
 
 class PixelSize(NamedTuple):
     steps: tuple[float, ...]  # one for all axes, (y, x) or (z, y, x)
@@ -52,10 +49,8 @@ def with_spacing(image: AnyImage, size: PixelSize | None) -> AnyImage:
         z = units.converted(image.spacing[0], image.unit, unit) if image.spacing and not lacks_z else steps[1]
         steps = (z, *steps)
     spacing = (steps[0], steps[1], steps[2])
-    geometry = replace(image.geometry, z_step_unknown=lacks_z, area_scale=None, resolution=None)
-    x, y = (1 / units.converted(step, unit, "cm") for step in spacing[:0:-1])
-    if unit and image.shape[2] == 1 and min(x, y) >= _COARSEST_RESOLUTION:
-        geometry = replace(geometry, resolution=(x, y, _PER_CENTIMETRE))
+    resolution = units.resolution_of(spacing, unit)
+    geometry = replace(image.geometry, z_step_unknown=lacks_z, area_scale=None, resolution=resolution)
     geometry = replace(geometry, respaced=_respaced(geometry, image.unit, spacing, unit))
     return replace(image, spacing=spacing, unit=unit, geometry=geometry)
 

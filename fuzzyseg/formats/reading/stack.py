@@ -17,6 +17,7 @@ from fuzzyseg.formats import kinds
 from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.image import describe_shape, rearranged
 from fuzzyseg.formats.raster import Raster, Region
+from fuzzyseg.formats.writing.signatures import signed_content
 
 _NUMBER = re.compile(r"\d+")
 
@@ -35,10 +36,11 @@ def slice_files(path: Path) -> list[Path]:
         raise InputError("no such file, and no image matches it; check the path")
     patterns = {file: _NUMBER.sub("#", str(file).lower()) for file in files}
     usual = Counter(patterns.values()).most_common(1)[0][0]
-    if strays := [file for file in files if patterns[file] != usual]:
+    if strays := [file for file in files if patterns[file] != usual and not signed_content(file)]:
         raise InputError(
             f"{strays[0].name} is not named like the slices ({Path(usual).name}); move it, or give a quoted glob"
         )
+    files = [file for file in files if patterns[file] == usual]  # without the results of an earlier run
     numbers = {file: list(map(int, _NUMBER.findall(str(file)))) for file in files}
     files.sort(key=numbers.__getitem__)
     # The first number that varies counts the slices. Later ones may be a position or a time.

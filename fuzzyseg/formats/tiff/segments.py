@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from fuzzyseg.formats.raster import Region, Source, open_binary
+from fuzzyseg.formats.raster import Region, Source, open_binary, truncated
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,8 @@ class Segments:
     ) -> Segments:
         _, _, rows, columns, samples = key.shaped
         tile = (key.tiledepth, key.tilelength, key.tilewidth)
+        if min(len(page.dataoffsets) for page in pages) < math.prod(key.chunked):
+            raise truncated("the TIFF lists too few strips or tiles for its size")
         return cls(
             source,
             shape,

@@ -159,7 +159,6 @@ def create_output(
     *,
     block: tuple[int, int, int],
     channels: int = 1,
-    classes: int = 1,
     dtype: DTypeLike | None = None,
     provenance: Provenance | None = None,
 ) -> ChunkWriter:
@@ -168,7 +167,7 @@ def create_output(
     `channels` counts the classes of memberships. `dtype` is for an "image", or labels of over 8 bits.
     """
     path, suffix = Path(path).absolute(), kinds.suffix_of(path)
-    shape = (like.shape[0], max(channels, classes if content == "memberships" else 1), *like.shape[2:])
+    shape = (like.shape[0], channels, *like.shape[2:])
     with writing(path):
         module = kinds.module_for(kinds.output_kind(suffix, content))
         kinds.check_chunked_output(path)
@@ -231,7 +230,7 @@ def _describe(
     geometry = like.geometry.respaced or like.geometry
     metadata = Metadata(spacing=like.spacing, unit=like.unit, kind=like.kind, geometry=geometry)
     is_colour = shape[1] == 3 and (content == "overlay" or (content == "image" and like.is_colour))
-    is_geotiff = like.geometry.geotiff_tags and kinds.KIND_OF_SUFFIX[suffix] == "tiff"
+    is_geotiff = like.geometry.is_georeferenced and kinds.KIND_OF_SUFFIX[suffix] == "tiff"
     nodata = {"labels": 0, "memberships": math.nan}.get(content) if is_geotiff else None
     dtype = np.dtype(_SAMPLE_TYPES.get(content, dtype))
     output = Output(

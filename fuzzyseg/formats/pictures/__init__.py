@@ -1,16 +1,24 @@
-"""The 8-bit formats that Pillow decodes: JPEG, BMP, GIF, WebP, palette and animated PNG, and bitmap PNM."""
+"""Ordinary pictures, through imageio: PNG, JPEG, BMP, GIF, WebP and bitmap PNM.
+
+Headers come from Pillow, since imageio gives a palette without its order and decodes a PNG to describe it.
+"""
 
 from __future__ import annotations
 
 import io
+import math
 import struct
 from dataclasses import dataclass, replace
+from importlib import import_module
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import imageio.v3 as iio
 import numpy as np
 import PIL.Image
 import PIL.ImageFile
+import PIL.ImageSequence
 from PIL.ExifTags import Base
 
 from fuzzyseg.errors import InputError
@@ -18,12 +26,10 @@ from fuzzyseg.formats import units
 from fuzzyseg.formats.image import Geometry
 from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of, kind_of_file
 from fuzzyseg.formats.output import Output, label_palette
+from fuzzyseg.formats.pictures import png_chunks
 from fuzzyseg.formats.raster import Coding, Raster, Region, Source, open_binary
 
-# Size is judged against the memory there is, by the caller's `admit`.
-PIL.Image.MAX_IMAGE_PIXELS = None
-
-_PILLOW_NAMES = {"jpeg": "JPEG", "bmp": "BMP", "gif": "GIF", "webp": "WEBP", "png": "PNG", "pnm": "PPM"}
+_PLUGINS = {"jpeg": "Jpeg", "bmp": "Bmp", "gif": "Gif", "webp": "WebP", "png": "Png", "pnm": "Ppm"}
 _SAVE_OPTIONS: dict[str, dict] = {
     "jpeg": {"quality": 95, "subsampling": 0},
     "webp": {"lossless": True, "exact": True},
@@ -35,7 +41,8 @@ _LONGEST_SIDES = {"jpeg": 65500, "webp": 16383}
 def open_raster(source: Source) -> Raster:
     with open_binary(source) as file:
         head = file.read(HEAD_LENGTH)
-        kind = str(kind_of(head))
+    kind = str(kind_of(head))
+    with io.BytesIO(png_chunks.header(source)) if kind == "png" else open_binary(source) as file:
         picture = open_picture(file, kind)
         # The further pictures in a phone's JPEG are previews and depth maps.
         frames = 1 if kind == "jpeg" else getattr(picture, "n_frames", 1)
@@ -55,10 +62,10 @@ def open_raster(source: Source) -> Raster:
                 lossy=kind == "jpeg" or (kind == "webp" and b"VP8 " in head),
             ),
         )
-        return as_displayed(raster, picture)
+        return _as_displayed(raster, picture)
 
 
-def as_displayed(raster: Raster, picture: PIL.Image.Image) -> Raster:
+def _as_displayed(raster: Raster, picture: PIL.Image.Image) -> Raster:
     """With the picture's resolution and orientation."""
     dpi = picture.info.get("dpi")
     # Without a JFIF unit, Pillow gives the arbitrary figure that a camera puts in EXIF.
@@ -69,23 +76,30 @@ def as_displayed(raster: Raster, picture: PIL.Image.Image) -> Raster:
         if min(x, y) > 0:
             geometry = Geometry(resolution=resolution)
             raster = replace(raster, spacing=units.print_spacing(resolution), unit="mm", geometry=geometry)
-    return raster.upright(_orientation(picture.info.get("exif", b"")))
+    return raster.upright(_orientation(picture) or 1)
 
 
-def _orientation(exif: bytes) -> int:
+def _orientation(picture: PIL.Image.Image) -> int | None:
     tags = PIL.Image.Exif()
     try:
-        tags.load(exif)
+        tags.load(picture.info.get("exif", b""))
     except (SyntaxError, struct.error):  # viewers show a picture with unreadable EXIF as it is stored
-        return 1
+        return None
     return tags.get(Base.Orientation, 1)
 
 
 def open_picture(file: BinaryIO, kind: str) -> PIL.ImageFile.ImageFile:
+    """Without the limit on size in `PIL.Image.open`, a global setting. The caller's `admit` judges size."""
+    import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin")
+    file.seek(0)
     try:
-        return PIL.Image.open(file, formats=[_PILLOW_NAMES[kind]])
-    except PIL.UnidentifiedImageError:
+        return PIL.Image.OPEN[_PLUGINS[kind].upper()][0](file, "")
+    except (SyntaxError, IndexError, TypeError, struct.error):
         raise ValueError(f"the {kind.upper()} header cannot be read") from None
+    except PIL.Image.DecompressionBombError:
+        raise InputError(
+            f"it has more pixels than Pillow reads as {kind.upper()}; convert it to TIFF"
+        ) from None
 
 
 def _mode(picture: PIL.Image.Image, frames: int) -> str:
@@ -119,24 +133,26 @@ class _Frames:
     count: int
 
     def __getitem__(self, region: Region) -> np.ndarray:
-        frames = []
-        with open_binary(self.source) as file:
+        is_png = self.kind == "png"
+        with io.BytesIO(png_chunks.whole(self.source)) if is_png else open_binary(self.source) as file:
             open_picture(file, self.kind).verify()  # decoding alone would not check a PNG's checksums
             picture = open_picture(file, self.kind)
-            for index in range(self.count):
-                picture.seek(index)
-                frames.append(
-                    np.asarray(picture if picture.mode == self.mode else picture.convert(self.mode))
-                )
-        return (np.stack(frames) if self.count > 1 else frames[0])[region]
+            is_oversize = picture.width * picture.height > (PIL.Image.MAX_IMAGE_PIXELS or math.inf)
+            if self.count > 1 or is_oversize or _orientation(picture) is None:  # imageio fails on these
+                frames = islice(PIL.ImageSequence.Iterator(picture), self.count)
+                decoded = [np.asarray(frame.convert(self.mode)) for frame in frames]
+                return (np.stack(decoded) if self.count > 1 else decoded[0])[region]
+            mode = None if picture.mode == self.mode != "P" else self.mode  # converting copies
+            file.seek(0)
+            with iio.imopen(
+                file, "r", plugin="pillow"
+            ) as reader:  # `read` changes how Pillow loads every GIF
+                return next(reader.iter(mode=mode))[region]
 
 
 def read_signature(path: Path) -> str | None:
     with path.open("rb") as file:
-        picture = open_picture(file, str(kind_of_file(path)))
-        return (
-            picture.info.get("Software") if picture.format == "PNG" else picture.getexif().get(Base.Software)
-        )
+        return open_picture(file, str(kind_of_file(path))).getexif().get(Base.Software)
 
 
 def axes_for(output: Output) -> str:
@@ -146,18 +162,25 @@ def axes_for(output: Output) -> str:
     return output.picture_axes(("uint8",))
 
 
-def save(file: BinaryIO, array: np.ndarray, output: Output, **options: object) -> None:
-    kind = KIND_OF_SUFFIX[output.suffix]
-    picture = PIL.Image.fromarray(np.ascontiguousarray(array))
-    if output.content == "labels" and array.dtype == np.uint8:
-        picture.putpalette(label_palette())
+def dots_per_inch(output: Output) -> tuple[float, float] | None:
+    dpi = units.dots_per_inch(output.like.geometry.resolution)
+    return dpi if dpi and max(dpi) < _HIGHEST_DPI.get(KIND_OF_SUFFIX[output.suffix], 0) else None
+
+
+def save(file: BinaryIO, array: np.ndarray, output: Output, **options: Any) -> None:
+    kind, array = KIND_OF_SUFFIX[output.suffix], np.ascontiguousarray(array)
+    options |= _SAVE_OPTIONS.get(kind, {}) | {"format": _PLUGINS[kind].upper()}
     if kind in ("jpeg", "webp"):
         options["exif"] = tags = PIL.Image.Exif()
         tags[Base.Software] = output.signature
-    dpi = units.dots_per_inch(output.like.geometry.resolution)
-    if dpi and max(dpi) < _HIGHEST_DPI.get(kind, 0):
+    if dpi := dots_per_inch(output):
         options["dpi"] = dpi
     # Given a real file, Pillow writes to its descriptor and overlooks a short write on a full disk.
     encoded = io.BytesIO()
-    picture.save(encoded, _PILLOW_NAMES[kind], **_SAVE_OPTIONS.get(kind, {}), **options)
+    if output.content == "labels" and array.dtype == np.uint8:  # imageio cannot write a palette
+        picture = PIL.Image.fromarray(array)
+        picture.putpalette(label_palette())
+        picture.save(encoded, **options)
+    else:  # given an extension in place of the format, imageio would import every plugin of Pillow
+        iio.imwrite(encoded, array, plugin="pillow", **options)
     file.write(encoded.getbuffer())

@@ -1,4 +1,4 @@
-"""PGM and PPM with their values as stored. Pillow would rescale them, and cut 16-bit colour to 8 bits."""
+"""PGM and PPM with their values as stored. imageio would rescale them, and cut 16-bit colour to 8 bits."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from fuzzyseg.formats.kinds import module_for
+from fuzzyseg.formats import pictures
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import Coding, Raster, Source, all_bytes, open_binary, require_size, truncated
 from fuzzyseg.formats.raw import RawArray, bytes_of
@@ -21,7 +21,7 @@ def open_raster(source: Source) -> Raster:
     with open_binary(source) as file:
         header = _HEADER.match(file.read(_LONGEST_HEADER))
     if header is None:
-        return module_for("bmp").open_raster(source)
+        return pictures.open_raster(source)
     variant, width, height, white = map(int, header.groups())
     is_rgb = variant in (3, 6)
     shape = (height, width, 3) if is_rgb else (height, width)
