@@ -251,7 +251,8 @@ from fuzzyseg import formats
 image = formats.read_image(pathlib.Path("a.png"))
 formats.write(pathlib.Path("b.png"), image.pixels, image, "labels")
 formats.read_labels(pathlib.Path("b.png"))
-print(*{"rasterio", "tifffile", "nibabel", "pydicom", "zarr", "imagecodecs", "PIL.WebPImagePlugin", "scipy"} & set(sys.modules), end="")
+heavy = {"rasterio", "tifffile", "nibabel", "pydicom", "zarr", "imagecodecs", "PIL.WebPImagePlugin", "scipy"}
+print(*heavy & set(sys.modules), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b""
 

@@ -43,7 +43,7 @@ def _sources(vrt: Path) -> Iterator[tuple[Path, bool]]:
     """Each file that a VRT names, and whether it is a raster rather than raw samples."""
     for parent in ElementTree.parse(vrt).iter():
         # GDAL ignores case, and takes an attribute for an element.
-        links = [(name, text, {}) for name, text in parent.items()]
+        links: list[tuple[str, str, dict]] = [(name, text, {}) for name, text in parent.items()]
         links += [(child.tag, child.text or "", child.attrib) for child in parent]
         for tag, name, attributes in links:
             if tag.rpartition("}")[2].lower() not in _LINKS:

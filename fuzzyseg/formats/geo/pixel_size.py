@@ -44,7 +44,7 @@ def _measured(crs: Any, transform: Any, shape: tuple[int, int]) -> AreaScale | N
     # The middles of each pixel's top, bottom, left and right sides.
     y = rows[:, None] + np.reshape([0, 1, 0.5, 0.5], (4, 1, 1))
     x = columns + np.reshape([0.5, 0.5, 0, 1], (4, 1, 1))
-    east, north = transform * tuple(np.broadcast_arrays(x, y))
+    east, north = (a * x + b * y + c for a, b, c in (transform[:3], transform[3:6]))
     try:
         points = warp.transform(crs, _EARTH_CENTRED, east.ravel(), north.ravel(), np.zeros(east.size))
     except Exception:  # rasterio does not export the classes of GDAL's errors

@@ -42,7 +42,9 @@ def open_raster(source: Source) -> Raster:
     with open_binary(source) as file:
         head = file.read(HEAD_LENGTH)
     kind = str(kind_of(head))
-    with io.BytesIO(png_chunks.header(source)) if kind == "png" else open_binary(source) as file:
+    with open_binary(
+        png_chunks.without_notes(source, with_pixels=False) if kind == "png" else source
+    ) as file:
         picture = open_picture(file, kind)
         # The further pictures in a phone's JPEG are previews and depth maps.
         frames = 1 if kind == "jpeg" else getattr(picture, "n_frames", 1)
@@ -133,8 +135,9 @@ class _Frames:
     count: int
 
     def __getitem__(self, region: Region) -> np.ndarray:
-        is_png = self.kind == "png"
-        with io.BytesIO(png_chunks.whole(self.source)) if is_png else open_binary(self.source) as file:
+        with open_binary(
+            png_chunks.without_notes(self.source) if self.kind == "png" else self.source
+        ) as file:
             open_picture(file, self.kind).verify()  # decoding alone would not check a PNG's checksums
             picture = open_picture(file, self.kind)
             is_oversize = picture.width * picture.height > (PIL.Image.MAX_IMAGE_PIXELS or math.inf)
@@ -144,6 +147,7 @@ class _Frames:
                 return (np.stack(decoded) if self.count > 1 else decoded[0])[region]
             mode = None if picture.mode == self.mode != "P" else self.mode  # converting copies
             file.seek(0)
+            reader: Any
             with iio.imopen(
                 file, "r", plugin="pillow"
             ) as reader:  # `read` changes how Pillow loads every GIF

@@ -17,6 +17,7 @@ from fuzzyseg.formats.faults import silence_logger
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.pictures import png_chunks
 from fuzzyseg.formats.raster import Coding, Raster, Region, Source
+from fuzzyseg.formats.raw import bytes_of
 
 _LONGEST_SIDE = 1_000_000  # libpng's limit
 _COLOUR_TYPES = {2: 4, 3: 2, 4: 6}  # by the number of channels
@@ -27,7 +28,7 @@ def open_raster(source: Source) -> Raster:
     raster = pictures.open_raster(source)
     if max(raster.shape) > _LONGEST_SIDE:
         raise InputError(f"a PNG side may be at most {_LONGEST_SIDE:,} pixels long; convert it to TIFF")
-    picture = pictures.open_picture(io.BytesIO(png_chunks.header(source)), "png")
+    picture = pictures.open_picture(io.BytesIO(png_chunks.without_notes(source, with_pixels=False)), "png")
     bands, _, bits = str(picture.tile[0].args).partition(";")
     is_deep, has_key = bits.startswith("16"), "transparency" in picture.info
     if bands == "P" or "T" in raster.axes or not (has_key or (is_deep and len(bands) > 1)):
@@ -52,19 +53,13 @@ class _Pixels:
 
         silence_logger("imagecodecs")
         try:
-            return imagecodecs.png_decode(png_chunks.whole(self.source))[region]
+            return imagecodecs.png_decode(png_chunks.without_notes(self.source))[region]
         except (imagecodecs.PngError, UnicodeDecodeError):
             raise ValueError("the PNG's pixels cannot be decoded") from None
 
 
 def read_signature(path: Path) -> str | None:
-    with path.open("rb") as file:
-        for name, chunk in png_chunks.chunks(file):
-            if name == b"IDAT":
-                break
-            if chunk.startswith(b"tEXtSoftware\0", 4):
-                return chunk[:-4].partition(b"Software\0")[2].decode()
-    return None
+    return png_chunks.text(path, b"Software")
 
 
 def axes_for(output: Output) -> str:
@@ -89,7 +84,7 @@ def save(file: BinaryIO, array: np.ndarray, output: Output) -> None:
     putchunk(file, b"tEXt", b"Software\0" + output.signature.encode())
     if dpi := pictures.dots_per_inch(output):
         putchunk(file, b"pHYs", struct.pack(">IIB", *(round(dots / 0.0254) for dots in dpi), 1))
-    packed = imagecodecs.deflate_encode(rows, level=1)
+    packed = imagecodecs.deflate_encode(bytes_of(rows), level=1)
     for start in range(0, len(packed), _CHUNK_BYTES):
         putchunk(file, b"IDAT", bytes(packed[start : start + _CHUNK_BYTES]))
     putchunk(file, b"IEND")

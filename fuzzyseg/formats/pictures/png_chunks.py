@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO
 
 from fuzzyseg.formats.raster import Source, open_binary
 
@@ -12,28 +11,25 @@ MAGIC = b"\x89PNG\r\n\x1a\n"
 _NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 
 
-def chunks(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
-    """Each chunk's name, and all its bytes."""
-    end = file.seek(0, io.SEEK_END)
-    file.seek(len(MAGIC))
-    while start := file.read(8):
-        yield start[4:], start + file.read(min(int.from_bytes(start[:4]) + 4, end))
-
-
-def header(source: Source) -> bytes:
-    return _up_to(b"IDAT", source)
-
-
-def whole(source: Source) -> bytes:
-    return _up_to(b"IEND", source)
-
-
-def _up_to(last: bytes, source: Source) -> bytes:
-    kept = [MAGIC]
+def _chunks(source: Source, with_pixels: bool) -> Iterator[bytes]:
+    """Each with its length, name and checksum."""
     with open_binary(source) as file:
-        for name, chunk in chunks(file):
-            if name not in _NOTES:
-                kept.append(chunk)
-            if name == last:
-                break
-    return b"".join(kept)
+        size = file.seek(0, io.SEEK_END)
+        file.seek(len(MAGIC))
+        while start := file.read(8):
+            if start[4:] == b"IDAT" and not with_pixels:
+                yield start
+                return
+            yield start + file.read(min(int.from_bytes(start[:4]) + 4, size))
+            if start[4:] == b"IEND":
+                return
+
+
+def without_notes(source: Source, with_pixels: bool = True) -> bytes:
+    return b"".join([MAGIC, *(chunk for chunk in _chunks(source, with_pixels) if chunk[4:8] not in _NOTES)])
+
+
+def text(source: Source, key: bytes) -> str | None:
+    start = b"tEXt" + key + b"\0"
+    found = (chunk[4 + len(start) : -4] for chunk in _chunks(source, False) if chunk.startswith(start, 4))
+    return next(found, b"").decode("latin-1") or None

@@ -43,12 +43,12 @@ def with_spacing(image: AnyImage, size: PixelSize | None) -> AnyImage:
     """The image with this pixel size, which its outputs then carry. Two steps leave z as the file has it."""
     if size is None:
         return image
-    unit, steps = size.unit or image.unit, size.steps * 3 if len(size.steps) == 1 else size.steps
-    lacks_z = len(steps) == 2 and (image.spacing is None or image.geometry.z_step_unknown)
-    if len(steps) == 2:
-        z = units.converted(image.spacing[0], image.unit, unit) if image.spacing and not lacks_z else steps[1]
-        steps = (z, *steps)
-    spacing = (steps[0], steps[1], steps[2])
+    unit, (*_, y, x) = size.unit or image.unit, size.steps * 2
+    lacks_z = len(size.steps) == 2 and (image.spacing is None or image.geometry.z_step_unknown)
+    z = size.steps[0]
+    if len(size.steps) == 2 and image.spacing and not lacks_z:
+        z = units.converted(image.spacing[0], image.unit, unit)
+    spacing = z, y, x
     resolution = units.resolution_of(spacing, unit)
     geometry = replace(image.geometry, z_step_unknown=lacks_z, area_scale=None, resolution=resolution)
     geometry = replace(geometry, respaced=_respaced(geometry, image.unit, spacing, unit))

@@ -40,6 +40,7 @@ def with_spacing(raster: Raster, page: tifffile.TiffPage) -> Raster:
     notes = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
     if not isinstance(notes.get("spacing", 1), int | float):  # a user's own note, not ImageJ's z step
         notes = {}
+    unit: str | None
     size = instrument_size(page)
     if size is None and resolution and ("unit" in notes or "spacing" in notes):
         size = _imagej_size(notes, resolution)
