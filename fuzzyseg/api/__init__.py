@@ -14,8 +14,9 @@ from fuzzyseg.api.arrays import Layout, as_frame, is_lazy
 from fuzzyseg.api.model import Model
 from fuzzyseg.api.options import chunk_obstacle, make_options, names_of_methods
 from fuzzyseg.api.segmentation import Segmentation
+from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.driver import OUTPUTS
-from fuzzyseg.engine.fitting import Fitter, check_model_suits
+from fuzzyseg.engine.fitting import Fitter
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.options import Options
@@ -155,7 +156,8 @@ def segment(
         source = replace(source, pixels=source.pixels.copy())
     with use_threads(threads):
         started = working_clock()
-        source, model, solver = prepare(source, options)
+        source = _corrected(source, options)
+        model, solver = prepare(source, options)
         result = kind(source, layout, model, options.device, solver, outputs or ())
     result.seconds = working_clock() - started
     return result
@@ -188,22 +190,16 @@ def fit(
         return Model.of(_fitter(options).fit_many(sources))
 
 
-def prepare(source: Source, options: Options) -> tuple[Source, Model, Solver | None]:
-    """The first half of `segment`: the image as it is to be labelled, and the model to label it with.
-
-    A fit of the whole image also gives its solver.
-    """
-    source = _corrected(source, options)
-    if options.model:
-        check_model_suits(options.model, source, options)
-    model, solver = (options.model, None) if options.model else _fitter(options).fit_one(source)
-    if adapt := model.method.adapt:
-        model = replace(model, fit=adapt(model.fit, None if options.as_is else source, model.scale))
-    return source, model if isinstance(model, Model) else Model.of(model), solver
+def prepare(source: Source, options: Options) -> tuple[Model, Solver | None]:
+    """The first half of `segment`: the model to label this image with. A fit of every pixel also gives its solver."""
+    model, solver = _fitter(options).model_for(source)
+    return Model.of(model), solver
 
 
 def _fitter(options: Options) -> Fitter:
-    return Fitter(options, count_classes, choose_window)
+    return Fitter(
+        options, count_classes, choose_window, lambda source, options: Correction(), lambda shares: ({}, [])
+    )
 
 
 def _corrected(source: Source, options: Options) -> Source:

@@ -116,11 +116,11 @@ class DaskSource(Source):
 
 
 def _block_map(model: FittedModel, name: str, block: Frame) -> np.ndarray:
-    return driver.results_of(model, model.solver(block), [name])[0][name][:, *block.inner]
+    return driver.results_of(model, block, [name])[0][name][:, *block.inner]
 
 
 def _block_sum(model: FittedModel, name: str, block: Frame) -> Any:
-    return driver.results_of(model, model.solver(block), [name])[1][name]
+    return driver.results_of(model, block, [name])[1][name]
 
 
 class LazySegmentation(Segmentation):

@@ -41,7 +41,9 @@ class Model(FittedModel):
 
     def to_json(self) -> str:
         stored = {"format": FORMAT, "version": VERSION, "centers": self.centers.tolist()}
-        stored |= {field.name: getattr(self, field.name) for field in fields(self)}
+        stored |= {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name != "correction"
+        }
         stored |= {"method": self.method.name, "settings": asdict(self.settings), "scale": asdict(self.scale)}
         stored["fit"] = asdict(self.fit) | {"centers": self.fit.centers.tolist()}
         stored["integers"] = sorted(set(_names_of_integers(stored)))
@@ -62,7 +64,9 @@ class Model(FittedModel):
             "scale": Scale(**scale | {name: tuple(scale[name]) for name in ("nominal", "extremes")}),
             "fit": Fit(**fit | {"centers": np.array(fit["centers"], float)}),
         }
-        return cls(**{field.name: stored[field.name] for field in fields(cls)} | parts)
+        return cls(
+            **{field.name: stored[field.name] for field in fields(cls) if field.name in stored} | parts
+        )
 
 
 def _parsed(text: str | bytes) -> dict[str, Any]:

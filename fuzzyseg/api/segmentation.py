@@ -104,7 +104,7 @@ class Segmentation:
 
     @property
     def estimates(self) -> dict[str, Any]:
-        return self.model.fit.estimates
+        return self.model.estimates
 
     @functools.cached_property
     def objective(self) -> np.ndarray | None:
@@ -119,13 +119,13 @@ class Segmentation:
 
     @property
     def field(self) -> Any:
-        """The multiplicative bias field, if one was fitted."""
-        return self._layout.like_image(self._map("field")) if self.model.fits_field else None
+        """The multiplicative bias field, if one was fitted or `outputs` named it."""
+        return self._of_field("field")
 
     @property
     def corrected(self) -> Any:
-        """The image without its bias field, if one was fitted; 0 where not segmented."""
-        return self._layout.like_image(self._map("corrected")) if self.model.fits_field else None
+        """The image without that field; 0 where not segmented."""
+        return self._of_field("corrected")
 
     @property
     def clustered(self) -> tuple[np.ndarray, np.ndarray]:
@@ -137,6 +137,11 @@ class Segmentation:
     def render(self) -> Any:
         """Each pixel painted with its class's centre, as float32; 0 where not segmented."""
         return self._layout.like_image(self._painted())
+
+    def _of_field(self, name: str) -> Any:
+        return (
+            self._layout.like_image(self._map(name)) if self.model.has_field or name in self._maps else None
+        )
 
     def _painted(self) -> Any:
         return self.model.painted(on_host(self._map("labels")))
@@ -154,7 +159,7 @@ class Segmentation:
             at_once = blocks_at_once(frame.pixels.shape, applying, outputs, thread_count())
             maps, sums = driver.apply_in_memory(self.model, frame, outputs, at_once)
         else:
-            maps, sums = driver.results_of(self.model, self._whole_solver(), outputs)
+            maps, sums = driver.results_of(self.model, frame, outputs, self._whole_solver())
         if not frame.is_on_gpu:
             maps = {name: on_host(planes) for name, planes in maps.items()}
         self._maps, self._sums = maps | self._maps, Sums(sums | self._sums)

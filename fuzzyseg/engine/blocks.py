@@ -51,6 +51,10 @@ def margins(halo: Halo) -> list[int]:
     return np.broadcast_to(halo, 3).tolist()
 
 
+def widened(halo: Halo, margin: Halo) -> Halo:
+    return np.add(halo, margin).tolist()
+
+
 def grown(sides: Sequence[int], halo: Halo, shape: Sequence[int]) -> Shape:
     """The largest shape that a block of `sides` has with its halo, in an image of `shape`."""
     return tuple(

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg.core.fuzzy import squared_distance
-from fuzzyseg.engine.blocks import Halo, Sums, block_shape, margins
+from fuzzyseg.engine.blocks import Halo, Sums, block_shape, widened
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.solvers.base import Solver
 from fuzzyseg.metrics.validity import PartitionSums
 from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.devices import on_host
 from fuzzyseg.runtime.lanes import At, Planes, Slots, log, maximum, where
 
 Maps = dict[str, Any]
@@ -29,12 +30,13 @@ def apply_model(
     model: FittedModel, source: Source, outputs: Collection[str], deliver: Deliver, margin: Halo = 0
 ) -> Sums:
     """The sums of all blocks. Each block's maps are right up to `margin` beyond its own pixels."""
-    halo = np.add(margins(model.halo), margins(margin)).tolist()
-    return source.total(functools.partial(_label_and_deliver, model, outputs, deliver), halo)
+    return source.total(
+        functools.partial(_label_and_deliver, model, outputs, deliver), widened(model.halo, margin)
+    )
 
 
 def _label_and_deliver(model: FittedModel, outputs: Collection[str], deliver: Deliver, block: Frame) -> Sums:
-    maps, sums = results_of(model, model.solver(block), outputs)
+    maps, sums = results_of(model, block, outputs)
     return sums + deliver(block, maps)
 
 
@@ -56,8 +58,11 @@ def apply_in_memory(
     return whole, frame.total_over(task, model.halo, block_shape(frame.shape), at_once)
 
 
-def results_of(model: FittedModel, solver: Solver, outputs: Collection[str]) -> tuple[Maps, Sums]:
-    """The maps of a solver's scene, on its device; and its "sizes" and any "validity", over the counted pixels."""
+def results_of(
+    model: FittedModel, frame: Frame, outputs: Collection[str], solver: Solver | None = None
+) -> tuple[Maps, Sums]:
+    """A frame's maps, on the device of its `solver`; and its "sizes" and any "validity", over its own pixels."""
+    solver = solver or model.solver(frame)
     grid, fit, maps, sums = solver.grid, model.fit, {}, Sums()
     if "memberships" in outputs or "validity" in outputs:
         labels, memberships = solver.labels_and_memberships(fit)
@@ -74,14 +79,32 @@ def results_of(model: FittedModel, solver: Solver, outputs: Collection[str]) -> 
     if "partial_volumes" in outputs:
         maps["partial_volumes"] = grid.unload(solver.partial_volumes(fit), model.order, model.classes)
     if "field" in outputs:
-        bias = solver.bias()
-        maps["field"] = grid.unload(bias[0]) if bias else np.ones((1, *grid.shape), np.float32)
+        maps["field"] = _field(model, frame, solver)
     if "corrected" in outputs:
-        image, valid = grid.view(solver.scene.source), grid.view(grid.valid)
-        if bias := solver.bias():
-            image = (image - bias[1]) / np.where(valid, grid.view(bias[0]), 1) + bias[1]
-        maps["corrected"] = (model.scale.to_own(image.T).T * valid).astype(np.float32)
+        is_segmented = on_host(maps["labels"]) > 0
+        maps["corrected"] = np.where(is_segmented, _corrected(model, frame, solver), 0).astype(
+            np.float32, copy=False
+        )
     return maps, sums
+
+
+def _field(model: FittedModel, frame: Frame, solver: Solver) -> np.ndarray:
+    if model.correction.lattice is not None:
+        return model.correction.field(frame)
+    bias = solver.bias()
+    return solver.grid.unload(bias[0]) if bias else np.ones((1, *frame.shape), np.float32)
+
+
+def _corrected(model: FittedModel, frame: Frame, solver: Solver) -> np.ndarray:
+    if model.correction.lattice is not None:
+        return on_host(model.correction.corrected(frame))
+    if (bias := solver.bias()) is None:
+        return on_host(frame.pixels)
+    grid, (field, zero) = solver.grid, bias
+    image = (grid.view(solver.scene.source) - zero) / np.where(
+        grid.view(grid.valid), grid.view(field), 1
+    ) + zero
+    return model.scale.to_own(image.T).T
 
 
 @kernel

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fuzzyseg.engine.blocks import is_large
+from fuzzyseg.engine.blocks import Shape, is_large
 from fuzzyseg.engine.color import colors_to_features, effective_space
+from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.model import FittedModel
@@ -30,21 +32,30 @@ _LARGEST_VOLUME_WINDOW = 13
 
 @dataclass(frozen=True)
 class Fitter:
-    """Makes the models that `options` ask for. Its two functions settle what those leave as "auto"."""
+    """Makes the models that `options` ask for. Its functions come from the default method, and serve all."""
 
     options: Options
     count_classes: Callable[[Scene], tuple[int, Any]]
     """Also gives the candidates' scores."""
     choose_window: Callable[[Scene, int, Method], int]
+    examine: Callable[[Source, Options], Correction]
+    pool_corrections: Callable[[list[dict[str, Any]]], tuple[dict[str, Any], Any]]
+    """From what each image's correction shares: what the model keeps, and any gain and offset for each image."""
 
-    def fit_one(self, source: Source) -> tuple[FittedModel, Solver | None]:
-        """The model and, if it was fitted on the whole image, the solver that did it, ready to label."""
-        if self.options.method.learn:
-            return self._learn([source]), None
-        if self.options.fits_on_sample(source.shape):
-            sample = TileSample.of(source, tile_shape(source.shape))
-            return self._fit_sample(sample, None if source.is_on_gpu else source), None
-        return self._fit_whole(source.whole())
+    def model_for(self, source: Source) -> tuple[FittedModel, Solver | None]:
+        """The given model or a new one, suited to this image. A fit of every pixel also gives its solver."""
+        options, solver = self.options, None
+        if options.model:
+            corner = source.corner()
+            _check_channels(options.model, corner.pixels.shape[0])
+            model = replace(options.model, correction=self.examine(source, options))
+            if not options.takes_any_range:
+                _check_range(model, source, corner.pixels.dtype)
+        else:
+            model, solver = self._fit_one(source)
+        if adapt := model.method.adapt:
+            model = replace(model, fit=adapt(model.fit, None if options.as_is else source, model.scale))
+        return model, solver
 
     def fit_many(self, sources: Iterable[Source]) -> FittedModel:
         """They are taken one at a time, and none is kept."""
@@ -55,17 +66,47 @@ class Fitter:
         if not leading:
             raise InputError("there is no image to fit")
         if len(leading) == 1:
-            return self.fit_one(leading[0])[0]
+            return replace(self._fit_one(leading[0])[0], correction=Correction())
         if reason := self.options.whole_image_reason:
             raise UsageError(
                 f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
             )
-        return self._fit_sample(
-            _pooled_sample(itertools.chain((leading.pop(0) for _ in range(2)), sources), self.options)
-        )
+        tiles, shared = self._pooled_sample(itertools.chain((leading.pop(0) for _ in range(2)), sources))
+        return replace(self._fit_sample(tiles), shared=shared)
 
-    def _fit_whole(self, frame: Frame) -> tuple[FittedModel, Solver]:
-        dtype, frame = frame.pixels.dtype, frame.checked()
+    def _fit_one(self, source: Source) -> tuple[FittedModel, Solver | None]:
+        if self.options.method.learn:
+            return self._learn([source]), None
+        correction, solver = self.examine(source, self.options), None
+        if self.options.fits_on_sample(source.shape):
+            tiles = TileSample.of(source, tile_shape(source.shape), 0, correction)
+            over_blocks = functools.partial(_over_blocks, source, correction)
+            model = self._fit_sample(tiles, None if source.is_on_gpu else over_blocks)
+        else:
+            frame = source.whole()
+            model, solver = self._fit_whole(correction.apply(frame).checked(), frame.pixels.dtype)
+        return replace(model, shared=correction.shared, correction=correction), solver
+
+    def _pooled_sample(self, sources: Iterable[Source]) -> tuple[TileSample, dict[str, Any]]:
+        """Each image is sampled under its own correction, and then all are brought to one exposure."""
+        tile: Shape = ()
+        shares: list[dict[str, Any]] = []
+
+        def sample_of(source: Source) -> TileSample:
+            nonlocal tile
+            tile, correction = tile or tile_shape(source.shape), self.examine(source, self.options)
+            shares.append(correction.shared)
+            return TileSample.of(source, tile, len(shares) - 1, correction)
+
+        tiles = functools.reduce(operator.add, map(sample_of, sources))
+        shared, exposures = self.pool_corrections(shares)
+        tiles = tiles.exposed(exposures) if exposures else tiles
+        for limits in () if self.options.takes_any_range else tiles.ranges.values():
+            check_same_scale(tiles.dtype, limits, tiles.extremes, "the others are")
+        return tiles, shared
+
+    def _fit_whole(self, frame: Frame, dtype: np.dtype) -> tuple[FittedModel, Solver]:
+        """For a checked frame that had samples of `dtype`."""
         if is_large(frame.shape):
             tiles = TileSample.of(frame, tile_shape(frame.shape))
             sample, limits = replace(tiles.mosaic(_PROBE_REACH), correction=frame.correction), tiles.extremes
@@ -74,19 +115,19 @@ class Fitter:
             limits = extremes(sample)
         return self._carry_out(self._plan(sample, limits, dtype), frame, frame.device(self.options.device))
 
-    def _fit_sample(self, tiles: TileSample, source: Source | None = None) -> FittedModel:
-        """Given the `source` of the tiles, the fit also draws on one pass over all its pixels, if it can."""
+    def _fit_sample(self, tiles: TileSample, over_blocks: Callable | None = None) -> FittedModel:
+        """With `over_blocks`, the fit also draws on one pass over the whole image, if it can."""
         sample = tiles.mosaic(_PROBE_REACH)
         plan = self._plan(sample, tiles.extremes, tiles.dtype)
         sample = sample if plan.reach <= _PROBE_REACH else tiles.mosaic(plan.reach)
-        return self._carry_out(plan, sample, HOST, source)[0]
+        return self._carry_out(plan, sample, HOST, over_blocks)[0]
 
     def _learn(self, sources: Iterable[Source]) -> FittedModel:
         options = self.options
         marked = [source for source in sources if source.corner().scribbles is not None]
         if not marked or not options.method.learn:
             raise InputError(f"method {options.method.name} needs `scribbles` for at least one image")
-        tiles = _pooled_sample(marked, options)
+        tiles = self._pooled_sample(marked)[0]
         sample = tiles.mosaic(_PROBE_REACH)
         scale, settings = self._scale(sample, tiles.extremes, tiles.dtype), options.settings()
         fit = options.method.learn(marked, scale, settings)
@@ -141,49 +182,32 @@ class Fitter:
         )
 
     def _carry_out(
-        self, plan: FittedModel, frame: Frame, device: Device, source: Source | None = None
+        self, plan: FittedModel, frame: Frame, device: Device, over_blocks: Callable | None = None
     ) -> tuple[FittedModel, Solver]:
         start = _given_start(plan, self.options.centers)
         if plan.scale.is_blank:
             level = colors_to_features(np.zeros((1, plan.channels)), plan.color_space, plan.scale)
             model = replace(plan, fit=Fit(level if start is None else start, {"blank": True}, 0, True))
             return model, model.solver(frame, device)
-
-        def total(function: Callable[[Solver], Any]) -> Any:
-            assert source
-            return source.total(functools.partial(_of_fresh_solver, plan, function), plan.halo)
-
         solver = plan.fresh_solver(frame, device)
-        if source and solver.tally() is not None:
-            solver.use_tally(total(_tally))
+        if over_blocks and solver.tally() is not None:
+            solver.use_tally(over_blocks(plan, operator.methodcaller("tally")))
         fit = solver.fit(plan.classes, start)
-        if source and not plan.method.fits_on_sample:
-            fit = solver.refined(fit, total)
+        if over_blocks and not plan.method.fits_on_sample:
+            fit = solver.refined(fit, functools.partial(over_blocks, plan))
         return replace(plan, fit=replace(fit, estimates=plan.fit.estimates | fit.estimates)), solver
 
 
-def _pooled_sample(sources: Iterable[Source], options: Options) -> TileSample:
-    tile: tuple[int, ...] = ()
-
-    def sample_of(source: Source, number: int) -> TileSample:
-        nonlocal tile
-        tile = tile or tile_shape(source.shape)
-        return TileSample.of(source, tile, number)
-
-    def joined(pool: TileSample, sample: TileSample) -> TileSample:
-        if not options.takes_any_range:
-            check_same_scale(sample.dtype, sample.extremes, pool.extremes, "the images before it are")
-        return pool + sample
-
-    return functools.reduce(joined, map(sample_of, sources, itertools.count()))
+def _over_blocks(
+    source: Source, correction: Correction, plan: FittedModel, function: Callable[[Solver], Any]
+) -> Any:
+    """The sum of `function` for a new solver of each block."""
+    plan = replace(plan, correction=correction)
+    return source.total(functools.partial(_of_fresh_solver, plan, function), plan.halo)
 
 
 def _of_fresh_solver(plan: FittedModel, function: Callable[[Solver], Any], block: Frame) -> Any:
     return function(plan.fresh_solver(block))
-
-
-def _tally(solver: Solver) -> Any:
-    return solver.tally()
 
 
 def _given_start(plan: FittedModel, given: Sequence[Any] | None) -> np.ndarray | None:
@@ -196,18 +220,21 @@ def _given_start(plan: FittedModel, given: Sequence[Any] | None) -> np.ndarray |
     return colors_to_features(centers, plan.color_space, plan.scale)
 
 
-def check_model_suits(model: FittedModel, source: Source, options: Options) -> None:
-    """Refuse an image whose numbers do not mean what those of the model's image did."""
-    frame = source if isinstance(source, Frame) else source.corner()
-    channels, dtype = frame.pixels.shape[0], frame.pixels.dtype
+def _check_channels(model: FittedModel, channels: int) -> None:
     if channels != model.channels:
         raise InputError(
             f"the image has {channels} channel{'s' * (channels > 1)}, but the model was fitted on {model.channels}"
         )
-    if options.takes_any_range or frame.is_on_gpu or (dtype.kind != "f" and dtype.name == model.sample_type):
+
+
+def _check_range(model: FittedModel, source: Source, dtype: np.dtype) -> None:
+    """Refuse an image whose corrected numbers do not mean what those of the model's image did."""
+    if source.is_on_gpu or (dtype.kind != "f" and dtype.name == model.sample_type):
         return
-    if frame is not source:
-        frame = TileSample.of(source, tile_shape(source.shape)).mosaic(0)
+    if is_large(source.shape):
+        frame = TileSample.of(source, tile_shape(source.shape), 0, model.correction).mosaic(0)
+    else:
+        frame = model.correction.apply(source.whole())
     frame = replace(frame, own_channels=model.scale.own_channels).only_own_channels()
     if dtype.name == model.sample_type:
         check_same_scale(dtype, extremes(frame.checked()), model.scale.extremes, "the model's was")

@@ -42,7 +42,7 @@ class Source(ABC):
         return self.read(all_of(self.shape))
 
     def corner(self) -> Frame:
-        """One pixel, which shows the channels, the sample type and the side arrays."""
+        """A part that is cheap to get, and shows the channels, the sample type and the side arrays."""
         return self.read(all_of((1, 1, 1)))
 
 
@@ -148,6 +148,9 @@ class Frame(Source):
         return replace(self, pixels=pixels, valid=None if valid is None or valid.all() else valid)
 
     def whole(self) -> Frame:
+        return self
+
+    def corner(self) -> Frame:
         return self
 
     def read(self, box: Box) -> Frame:

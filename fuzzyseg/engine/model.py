@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from fuzzyseg.engine.blocks import Halo
+from fuzzyseg.engine.blocks import Halo, widened
 from fuzzyseg.engine.color import features_to_colors
+from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Frame
 from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.scale import Scale
@@ -32,6 +34,10 @@ class FittedModel:
     settings: Settings
     scale: Scale
     fit: Fit
+    shared: dict[str, Any] = field(default_factory=dict)
+    """What it takes to correct other images as the fitted ones were."""
+    correction: Correction = field(default_factory=Correction)
+    """That of the one image which it is about to label. It is not stored."""
 
     @functools.cached_property
     def _colors(self) -> np.ndarray:
@@ -81,17 +87,30 @@ class FittedModel:
         return self.settings.bias_field or self.method.fits_field
 
     @property
+    def has_field(self) -> bool:
+        """Whether the image was corrected by a field, asked for or not."""
+        return self.fits_field or self.correction.lattice is not None
+
+    @property
+    def estimates(self) -> dict[str, Any]:
+        return self.fit.estimates | self.correction.estimates
+
+    @property
     def reach(self) -> int:
         return self.method.reach_with(self.settings)
 
     @property
     def halo(self) -> Halo:
         """How many pixels around a block its labels depend on."""
-        return self.fit.statistics.get("halo", self.method.halo_with(self.settings))
+        return widened(
+            self.fit.statistics.get("halo", self.method.halo_with(self.settings)), self.correction.halo
+        )
 
     def fresh_solver(self, frame: Frame, device: Device = HOST) -> Solver:
         """A solver for `frame` that has neither made nor adopted a fit."""
-        scene = Scene.of(frame.checked(), self.scale, self.reach, self.color_space, device)
+        scene = Scene.of(
+            self.correction.apply(frame).checked(), self.scale, self.reach, self.color_space, device
+        )
         return (Fcm if self.is_blank else self.method.solver)(scene, self.settings)
 
     def solver(self, frame: Frame, device: Device = HOST) -> Solver:

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.engine.blocks import SAMPLE_PIXELS
+from fuzzyseg.engine.blocks import SAMPLE_PIXELS, Shape
+from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
 from fuzzyseg.intensity import Range
@@ -23,6 +24,8 @@ from fuzzyseg.runtime.devices import device_of, on_host
 from fuzzyseg.runtime.lanes import Planes, across
 
 MOSAIC_PIXELS = SAMPLE_PIXELS * 3 // 2  # roughly, with the gaps between the tiles
+# A frame is corrected in parts, each several times the sample, so that few tiles are copied in vain.
+_PLANE_BLOCK, _VOLUME_BLOCK = (1, 1024, 4096), (64, 256, 256)
 _EXTREME_TILES = 4  # the darkest and brightest are always taken, so that one small object is not missed
 # Ranking by frac(place . steps) spreads the first tiles evenly, however many are taken and whatever is masked.
 _STEPS = np.array([0.8191725133961645, 0.7548776662466927, 0.5698402909980532])
@@ -80,29 +83,45 @@ def _chosen(ranks: np.ndarray, means: np.ndarray, tile: Sequence[int]) -> np.nda
     return by_rank[keep]
 
 
+def _spanning(*ranges: Range) -> Range:
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
 @dataclass(frozen=True)
 class TileSample:
     tiles: np.ndarray
-    """(tile, channel, z, y, x)"""
+    """(tile, channel, z, y, x), corrected."""
     valid: np.ndarray
-    ranks: np.ndarray
-    means: np.ndarray
-    extremes: Range
-    dtype: np.dtype
-    """The image's own sample type."""
-    spacing: Sequence[float] | None
-    own_channels: int | None
     priors: np.ndarray | None
     """(tile, class, z, y, x)"""
+    ranks: np.ndarray
+    means: np.ndarray
+    images: np.ndarray
+    """The number of the image that each tile is from."""
+    ranges: dict[int, Range]
+    """Each image's extremes."""
+    dtype: np.dtype
+    """The images' own sample type."""
+    spacing: Sequence[float] | None
+    own_channels: int | None
 
     @classmethod
-    def of(cls, source: Source, tile: tuple[int, ...], image_number: int = 0) -> TileSample:
-        of_frame = functools.partial(cls._of_frame, tile, image_number)
-        return of_frame(source) if isinstance(source, Frame) else source.total(of_frame)
+    def of(
+        cls, source: Source, tile: Shape, image_number: int = 0, correction: Correction | None = None
+    ) -> TileSample:
+        correction = correction or Correction()
+        of_block = functools.partial(cls._of_block, tile, image_number, correction)
+        if not isinstance(source, Frame):
+            return source.total(of_block, correction.halo)
+        if (correction.lattice is None and not correction.fills) or source.is_on_gpu:
+            return of_block(source)
+        block = _VOLUME_BLOCK if source.shape[0] > 1 else _PLANE_BLOCK
+        return source.total_over(of_block, correction.halo, block, at_once=1)
 
     @classmethod
-    def _of_frame(cls, tile: tuple[int, ...], image_number: int, frame: Frame) -> TileSample:
-        dtype, frame = frame.pixels.dtype, frame.checked()
+    def _of_block(cls, tile: Shape, image_number: int, correction: Correction, frame: Frame) -> TileSample:
+        dtype, frame = frame.pixels.dtype, correction.apply(frame).checked()
+        frame = frame if frame.own is None else frame.read(frame.own)
         device = device_of(frame.pixels)
         source: Any = [
             None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)
@@ -128,22 +147,35 @@ class TileSample:
             device.run_rows(_copy_tile, len(keep), math.prod(tile), planes, source[1], corners, tiles, valid)
             return on_host(tiles)
 
-        tiles, priors = (
-            tiles_of(source[0]),
-            None if frame.priors is None else tiles_of(device.upload(frame.priors)),
-        )
-        limits = float(columns[2].min()), float(columns[3].max())
+        tiles = tiles_of(source[0])
         return cls(
-            tiles,
-            on_host(valid),
-            ranks[keep],
-            means[keep],
-            limits,
-            dtype,
-            frame.spacing,
-            frame.own_channels,
-            priors,
+            tiles=tiles,
+            priors=None if frame.priors is None else tiles_of(device.upload(frame.priors)),
+            valid=on_host(valid),
+            ranks=ranks[keep],
+            means=means[keep],
+            images=np.full(len(keep), image_number),
+            ranges={image_number: (float(columns[2].min()), float(columns[3].max()))},
+            dtype=dtype,
+            spacing=frame.spacing,
+            own_channels=frame.own_channels,
         )
+
+    @property
+    def extremes(self) -> Range:
+        return _spanning(*self.ranges.values())
+
+    def exposed(self, exposures: Sequence[tuple[np.ndarray, np.ndarray]]) -> TileSample:
+        """With each image's tiles multiplied by its (channel,) gains, and its offsets added."""
+        gains, offsets = np.array(exposures, np.result_type(self.tiles, np.float32)).swapaxes(0, 1)
+        if (gains == 1).all() and not offsets.any():
+            return self
+        ranges = {}
+        for image, limits in self.ranges.items():
+            lows, highs = (np.outer(limits, gains[image]) + offsets[image])[:, : self.own_channels]
+            ranges[image] = float(lows.min()), float(highs.max())
+        gains, offsets = (each[self.images, :, None, None, None] for each in (gains, offsets))
+        return replace(self, tiles=self.tiles * gains + offsets, ranges=ranges)
 
     @property
     def _kind(self) -> str:
@@ -155,11 +187,13 @@ class TileSample:
             raise InputError(
                 f"one fit cannot serve images of both {self._kind} and {other._kind}: fit each kind on its own"
             )
-        names = ["tiles", "valid", "ranks", "means"] + ["priors"] * (self.priors is not None)
+        names = ["tiles", "valid", "ranks", "means", "images"] + ["priors"] * (self.priors is not None)
         joined = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
         keep = _chosen(joined["ranks"], joined["means"], self.valid.shape[1:])
-        limits = min(self.extremes[0], other.extremes[0]), max(self.extremes[1], other.extremes[1])
-        return replace(self, **{name: array[keep] for name, array in joined.items()}, extremes=limits)
+        ranges = self.ranges | other.ranges
+        for image in self.ranges.keys() & other.ranges.keys():
+            ranges[image] = _spanning(self.ranges[image], other.ranges[image])
+        return replace(self, **{name: array[keep] for name, array in joined.items()}, ranges=ranges)
 
     def mosaic(self, reach: int) -> Frame:
         """The tiles side by side with masked gaps. Their rims lack neighbours, so those do not join the fit."""

@@ -22,7 +22,7 @@ from fuzzyseg.errors import InputError
 from fuzzyseg.formats import ChunkWriter, Image
 from fuzzyseg.intensity import Range
 from fuzzyseg.runtime.loading import working_clock
-from fuzzyseg.workflows import chunks, pictures
+from fuzzyseg.workflows import pictures, scores
 from fuzzyseg.workflows.chunks import StoredFrame, StoredInput, Tasks
 from fuzzyseg.workflows.files import CONTENTS, NOTES
 from fuzzyseg.workflows.records import Record
@@ -38,7 +38,6 @@ class ChunkedSegmentation:
 
     def __init__(self, job: SegmentJob) -> None:
         self.job, self.options, files = job, job.options, job.files
-        chunks.local_source(files)
         self.stored = StoredInput.open(job.reading.stored(files), files, job.per_slice, job.known_pens)
         self.places = self.stored.frames(job.per_slice)
         self._check_outputs()
@@ -122,7 +121,7 @@ class ChunkedSegmentation:
         return _Writing(writers, pictures.display_range(image) if "overlay" in writers else None)
 
     def _by_frames(self, outputs: ExitStack) -> Sums:
-        classes = self._class_count or api.prepare(next(self.sources()), self.options)[1].classes
+        classes = self._class_count or api.prepare(next(self.sources()), self.options)[0].classes
         writing = self._create(outputs, self.first.block, classes)
         task = functools.partial(_segment_frame, self.stored, replace(self.job, cluster=None), writing)
         return self.tasks.total(task, self.places, self.frame_bytes)
@@ -131,7 +130,7 @@ class ChunkedSegmentation:
         fits = []
         for source in self.sources():
             started = working_clock()
-            fits.append((api.prepare(source, self.options)[1], working_clock() - started))
+            fits.append((api.prepare(source, self.options)[0], working_clock() - started))
         labelled = replace(self.first, tasks=self.tasks, result_bytes=0)
         halo = np.max([margins(model.halo) for model, _ in fits], 0) + self._margin
         block = labelled.cut(halo).block
@@ -168,8 +167,8 @@ class _Writing:
     writers: dict[str, ChunkWriter]
     display_range: Range | None
 
-    def write(self, stored: StoredInput, block: Frame, maps: Maps) -> None:
-        """A task that is run again writes the same bytes."""
+    def place(self, stored: StoredInput, block: Frame, maps: Maps) -> Sums:
+        """Write a block's outputs, and measure its classes where they lie. A second call writes the same bytes."""
         present, whole = block.sides.get("present"), stored.image
         image = Image(
             block.pixels[np.newaxis], present, is_colour=whole.is_colour, own_channels=whole.own_channels
@@ -179,14 +178,15 @@ class _Writing:
         for role, writer in self.writers.items():
             data = results.as_written(role, arrays, image, self.display_range, max(whole.shape[-2:]))
             writer.write(stored.time, stored.region(block.place), data[0][..., *block.inner], own_present)
+        corner = block.place[1].start, block.place[2].start
+        return Sums(ground=scores.ground_sizes(maps["labels"][:, *block.inner], whole, corner))
 
 
 def _segment_frame(stored: StoredInput, job: SegmentJob, writing: _Writing, time: int, slices: range) -> Sums:
     stored = stored.frame(time, slices)
     frame = stored.read(all_of(stored.shape))
     maps, sums = results.segment_frame(frame, job.options, job.wanted, job.binary)
-    writing.write(stored, frame, maps)
-    return sums
+    return sums + writing.place(stored, frame, maps)
 
 
 def _deliver(
@@ -199,5 +199,4 @@ def _deliver(
     maps: Maps,
 ) -> Sums:
     sums = results.add_drawings_and_score(model, wanted, chosen, block, maps)
-    writing.write(stored, block, maps)
-    return sums
+    return sums + writing.place(stored, block, maps)

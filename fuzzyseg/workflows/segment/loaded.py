@@ -142,6 +142,7 @@ def segment_loaded(
         for role in list(maps):
             parts[role].append(maps.pop(role))
     arrays = {role: loaded.assemble(parts.pop(role)) for role in list(parts)}
+    totals["ground"] = scores.ground_sizes(arrays["labels"], loaded.image)
     record = results.file_record(totals, loaded.image, loaded.per_slice, log_base, binary is not None)
     if reference:
         scored = common(loaded.mask, loaded.image.valid, reference.valid)

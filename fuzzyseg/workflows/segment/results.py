@@ -105,7 +105,7 @@ def frame_record(model: api.Model, sizes: np.ndarray, seconds: float) -> Record:
         "converged": bool(model.fit.converged),
         "seconds": seconds,
         "empty_classes": [label for label, count in counts.items() if not count],
-        "estimates": model.fit.estimates,
+        "estimates": model.estimates,
         "centers": dict(zip(model.labels, model.centers.tolist(), strict=True)),
         "sizes": counts,
     }
@@ -116,7 +116,7 @@ def file_record(
 ) -> Record:
     frames = sums["frames"]
     record = frames[0] if len(frames) == 1 else _joined(frames)
-    record |= scores.amounts(record.pop("sizes"), image)
+    record |= scores.amounts(record.pop("sizes"), image, sums.get("ground"))
     for number, frame in enumerate(record.get("frames", ())):
         time, z = divmod(number, image.shape[2] if per_slice else 1)
         frame |= {"time": time + 1, "slice": z + 1 if per_slice else None}
