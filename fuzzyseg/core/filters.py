@@ -51,7 +51,7 @@ class Separable:
             for axis, row in zip(grid.axes, weights, strict=True)
         ]
         self.factor: Planes | None = None
-        self.spare: Planes | None = None
+        self.spare: Planes = None
 
     def __call__(self, planes: Planes, out: Planes | None = None, only: slice | None = None) -> Planes:
         """Filter `planes` into `out`, which must be other planes. `only` picks some passes, without the factor."""

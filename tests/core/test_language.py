@@ -1,9 +1,11 @@
 """A slip in a kernel, or in its launch, is an error on every route. test_cache.py runs this on the others."""
 
 import math
+import re
 import threading
 import time
 import types
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -146,3 +148,9 @@ def test_clock_does_not_run_backwards_after_a_load_within_a_load():
     with loading(), loading():
         time.sleep(0.05)
     assert working_clock() >= started
+
+
+def test_example_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], scope := {})
+    assert scope["total"] == 14
