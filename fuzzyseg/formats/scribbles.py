@@ -49,7 +49,10 @@ def open_scribbles(path: Path, like: Like, pens: Pens) -> StoredImage:
         if not _is_drawing(raster):
             return StoredImage.of(raster, _Numbers(label_meaning(raster), _are_colours(pens)))
         strokes = _strokes(raster, like)
-        numbers = _numbers(pens | frozenset(strokes.pens.tolist()))
+        own = frozenset(strokes.pens.tolist())
+        if _are_colours(pens) and own - pens:
+            raise InputError(f"the model was not taught the colour #{min(own - pens):06x}; learn a new model")
+        numbers = _numbers(pens | own)
         marks = np.zeros(strokes.is_painted.shape, np.uint8)
         table = np.array([numbers[pen] for pen in strokes.pens.tolist()], np.uint8)
         marks[strokes.is_painted] = table[strokes.pens.searchsorted(strokes.colours)]

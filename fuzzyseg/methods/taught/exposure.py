@@ -1,0 +1,212 @@
+"""Evens out exposure, as far as an image differs from the taught ones by more than its mix of classes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fuzzyseg.core.grid import spread_out
+from fuzzyseg.engine.blocks import Shape
+from fuzzyseg.engine.frame import Frame, Source
+from fuzzyseg.engine.scale import Scale
+from fuzzyseg.engine.solvers.base import Fit
+from fuzzyseg.methods.taught.network import softmax
+
+_SAMPLE, _MOST_TRIES = 1 << 13, 1 << 21
+_MOST_REFERENCES = 4  # images
+_VOTERS = 64  # marked pixels of each class
+_LIKENESS = 0.3  # of a class's variance: the squared distance at which a voter counts an eighth
+_RANKS = 1 / (1 + np.exp(-np.linspace(-4, 4, 33)))  # denser in the tails, where rare classes are
+_SHARE_STEPS = np.array([-6, -4, -3, -2, -1, -0.5, 0.5, 1, 2, 3, 4, 6])  # logarithms of a factor on one share
+_TRIES = ((0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 0, 1), (1, 1, 1))  # whether to shift, stretch and tint
+_CHANGE_PRICE = 0.5
+_SHARE_PRICE = 0.2  # for each step, in a stretch: any one class could be stretched to any other
+_SMALL = 0.02  # a squared misfit or change, as a share of the variance, that does not matter
+_LARGEST_CHANGE = 4.0  # beyond this, all cost the same
+_DECISIVENESS = 12.0
+
+
+class Exposure(NamedTuple):
+    """An image's values are multiplied by the gain, and then each channel's offset is added."""
+
+    gain: float
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, fit: Fit, scale: Scale) -> Exposure:
+        """In working units, from what `adapt` left in the fit."""
+        gain = fit.estimates.get("gain", 1.0)
+        offsets = np.zeros(fit.centers.shape[1]) + fit.estimates.get("offset", 0)
+        return cls(gain, offsets * scale.gain + (1 - gain) * scale.zero)
+
+
+def adapt(fit: Fit, source: Source | None, scale: Scale) -> Fit:
+    """The fit with the exposure of `source` as its estimates, in the image's own units."""
+    if source is None:
+        return replace(fit, estimates={})
+    reference = Reference(**{name: np.array(part) for name, part in fit.statistics["exposure"].items()})
+    gain, offsets = reference.exposure(sample_of(source, scale))
+    offsets = (offsets - (1 - gain) * scale.zero) / scale.gain
+    return replace(fit, estimates={"gain": gain, "offset": offsets.squeeze().tolist()})
+
+
+def sample_of(source: Source, scale: Scale) -> np.ndarray:
+    """The (pixel, channel) working values at places all over an image, however it is cut into blocks."""
+    size, count = math.prod(source.shape), _SAMPLE
+    while True:
+        found = source.total(functools.partial(_values_at, source.shape, count))
+        values = np.concatenate([values for _, values in found])
+        if 4 * len(values) >= _SAMPLE or count >= min(size, _MOST_TRIES):  # else most of it is masked
+            return scale.to_working(values[np.concatenate([numbers for numbers, _ in found]).argsort()])
+        count *= 16
+
+
+def _values_at(shape: Shape, count: int, block: Frame) -> list[tuple[np.ndarray, np.ndarray]]:
+    block = block.read(block.inner)
+    places = np.array(np.unravel_index(spread_out(math.prod(shape), count), shape)).T - block.origin
+    numbers = np.flatnonzero(((places >= 0) & (places < block.shape)).all(1))
+    values = block.pixels[:, *places[numbers].T].T.astype(float)
+    kept = np.isfinite(values).all(1) & (block.valid is None or block.valid[*places[numbers].T])
+    return [(numbers[kept], values[kept])]
+
+
+class Marked(NamedTuple):
+    """Of one image, in working units."""
+
+    sample: np.ndarray
+    """(pixel, channel), from all over it."""
+    values: np.ndarray
+    """(pixel, channel), under its strokes."""
+    classes: np.ndarray
+
+
+class Reference(NamedTuple):
+    """How the classes look in the taught images, once those have one exposure."""
+
+    shares: np.ndarray
+    """(image, class)"""
+    quantiles: np.ndarray
+    """(image, class, rank), of brightness."""
+    casts: np.ndarray
+    """(image, class, channel): the mean, less the mean brightness."""
+    contrast: float
+    """The variance of the marked pixels."""
+    unevenness: float
+    """The squared change that gave the taught images one exposure, as a share of the contrast."""
+
+    @classmethod
+    def of(cls, images: Sequence[Marked], classes: int) -> Reference:
+        aligned = _aligned(images, classes)
+        values, marks = (np.concatenate([image[part] for image in aligned]) for part in (1, 2))
+        samples = [image.sample for image in aligned[:_MOST_REFERENCES]]
+        shares, quantiles, casts = (
+            np.zeros((len(samples), classes, n)) for n in (1, len(_RANKS), values.shape[1])
+        )
+        for number, sample in enumerate(samples):
+            sample = sample if len(sample) else values
+            found = _by_colour(sample, values, marks, classes)
+            for k in np.flatnonzero(np.bincount(found)):
+                shares[number, k] = np.mean(found == k)
+                quantiles[number, k], casts[number, k] = _look(sample[found == k])
+        contrast = float(values.var(0).mean()) + 1e-6
+        change = np.mean(
+            [_power(new.values - old.values).mean() for new, old in zip(aligned, images, strict=True)]
+        )
+        return cls(shares[..., 0], quantiles, casts, contrast, float(change) / contrast)
+
+    def _mixes(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+        """Each image's quantiles and cast, as it is and with more or less of one class; and that step."""
+        widths = np.diff([0, *(_RANKS[1:] + _RANKS[:-1]) / 2, 1])
+        for shares, quantiles, casts in zip(self.shares, self.quantiles, self.casts, strict=True):
+            order = quantiles.argsort(None, kind="stable")
+            order = order[shares[order // len(_RANKS)] > 0]
+            for steps in [0 * shares, *np.kron(np.eye(len(shares)), _SHARE_STEPS[:, None])]:
+                mix = shares * np.exp(steps) / (shares @ np.exp(steps))
+                weights = np.outer(mix, widths).ravel()[order]
+                ranks = weights.cumsum() - weights / 2
+                yield np.interp(_RANKS, ranks, quantiles.ravel()[order]), mix @ casts, abs(steps.sum())
+
+    def exposure(self, sample: np.ndarray) -> Exposure:
+        """For an image with this (pixel, channel) sample: the mean of the cheapest tries at matching a mix."""
+        if not len(sample):
+            return Exposure(1.0, np.zeros(sample.shape[1]))
+        own, cast = _look(sample)
+        quantiles, casts, steps = map(np.array, zip(*self._mixes(), strict=True))
+        middle, variances = own[len(own) // 2] + cast, quantiles.var(1) + 1e-6 * self.contrast
+        stretch = np.sqrt(variances / (own.var() or variances))
+        costs, tries = [], []
+        for is_shifted, is_stretched, is_tinted in _TRIES:
+            gain = stretch[:, None] ** is_stretched
+            shift = is_shifted * (quantiles.mean(1, keepdims=True) - gain * own.mean())
+            tint = is_tinted * (casts - gain * cast)
+            misfit = _power(gain * own + shift - quantiles) + _power(gain * cast + tint - casts)
+            change = _power(gain * own + shift - own) + _power(gain * cast + tint - cast)
+            change = np.minimum(change / self.contrast, _LARGEST_CHANGE) / (_SMALL + self.unevenness)
+            price = _CHANGE_PRICE * np.log1p(change) + _SHARE_PRICE * is_stretched * steps
+            costs.append(np.log(misfit / variances + _SMALL) + price)
+            tries.append(np.hstack([np.log(gain), gain * middle + shift + tint]))
+        mean = softmax(-_DECISIVENESS * np.concatenate(costs)) @ np.concatenate(tries)
+        return Exposure(math.exp(mean[0]), mean[1:] - math.exp(mean[0]) * middle)
+
+
+def _look(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The quantiles of brightness, and the cast."""
+    brightness = np.sort(sample.mean(1))
+    return brightness[(_RANKS * len(sample)).astype(int)], sample.mean(0) - brightness.mean()
+
+
+def _power(rows: np.ndarray) -> np.ndarray:
+    return (rows * rows).mean(1)
+
+
+def _aligned(images: Sequence[Marked], classes: int) -> list[Marked]:
+    """Each image with the mean and spread that the classes marked in it have in the average image."""
+    means = np.zeros((len(images), classes, images[0].values.shape[1]))
+    variances, is_marked = np.zeros(means.shape[:2]), np.zeros(means.shape[:2], bool)
+    for number, image in enumerate(images):
+        for k in np.flatnonzero(np.bincount(image.classes)):
+            values = image.values[image.classes == k]
+            means[number, k], variances[number, k], is_marked[number, k] = (
+                values.mean(0),
+                values.var(0).mean(),
+                1,
+            )
+    counts = is_marked.sum(0)
+    usual_means, usual_variances = means.sum(0) / counts[:, None], (np.sqrt(variances).sum(0) / counts) ** 2
+    aligned = []
+    for image, own_means, own_variances, shown in zip(images, means, variances, is_marked, strict=True):
+        own, usual = own_means[shown], usual_means[shown]
+        spreads = (
+            usual.var(0).mean() + usual_variances[shown].mean(),
+            own.var(0).mean() + own_variances[shown].mean(),
+        )
+        gain = np.sqrt((spreads[0] + 1e-6) / (spreads[1] + 1e-6))
+        offset = usual.mean(0) - gain * own.mean(0)
+        aligned.append(Marked(gain * image.sample + offset, gain * image.values + offset, image.classes))
+    return aligned
+
+
+def _by_colour(sample: np.ndarray, values: np.ndarray, marks: np.ndarray, classes: int) -> np.ndarray:
+    """Each sample pixel's class, from the marked pixels that are like each one."""
+    scores = np.empty((len(sample), classes))
+    width = _LIKENESS * np.mean([values[marks == k].var(0).sum() for k in range(classes)]) + 1e-6
+    for k in range(classes):
+        voters = values[marks == k]
+        voters = voters[spread_out(len(voters), _VOTERS)]
+        distances = (sample**2).sum(1)[:, None] - 2 * sample @ voters.T + (voters**2).sum(1)
+        likeness = width / (width + np.maximum(distances, 0))
+        scores[:, k] = np.log((likeness * likeness * likeness).mean(1))
+    return (scores + np.log(shares_of(scores))).argmax(1)
+
+
+def shares_of(scores: np.ndarray) -> np.ndarray:
+    """The likeliest shares of the classes among pixels with these (pixel, class) log likelihoods."""
+    shares = np.ones(scores.shape[1])
+    for _ in range(10):
+        shares = softmax(scores + np.log(shares)).mean(0) + 1e-4
+    return shares
