@@ -74,9 +74,14 @@ def command(**flags: Any) -> int:
         tags=(".labels", ".noisy"),
         also_written=[table],
     )
-    uses_stdout, runner = check_stdout(planned, style), options.runner_from(flags, console)
-    settings = [flags[name] for name in ("split", "min_size", "per_slice", "spacing")]
-    jobs = [MeasureJob(files, choice, *settings, runner.max_memory, is_one_table) for files in planned]
+    check_stdout(planned, style)
+    uses_stdout = any(None in files.outputs.values() for files in planned)
+    runner = options.runner_from(flags, console)
+    settings = {name: flags[name] for name in ("split", "min_size", "per_slice", "spacing")}
+    jobs = [
+        MeasureJob(files, choice, **settings, max_memory=runner.max_memory, returns_tables=is_one_table)
+        for files in planned
+    ]
     rows = []
     with tables.record_writer(console, style, None if uses_stdout else _as_text) as report:
         for job, result in console.run(measure_file, jobs, runner):

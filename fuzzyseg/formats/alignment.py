@@ -56,12 +56,28 @@ def _require_same_place(raster: Raster, like: Like) -> None:
     for name in ("affine", "map_affine"):
         own, theirs = getattr(raster.geometry, name), getattr(like.geometry, name)
         if _is_placed(own) and _is_placed(theirs):
-            distance = abs(np.linalg.solve(theirs, own) @ corners - corners).max()
-            if distance > _SAME_PLACE:
+            places = own @ corners if name == "affine" else _in_crs_of(like, raster, own @ corners)
+            distance = abs(np.linalg.solve(theirs, places) - corners).max()
+            if not distance <= _SAME_PLACE:
                 raise InputError(
                     f"its {'affine' if name == 'affine' else 'georeferencing'} puts it up to {distance:.3g} pixels "
                     "away from the image; check the pairing, or resample it onto the image's grid"
                 )
+
+
+def _in_crs_of(like: Like, raster: Raster, points: np.ndarray) -> np.ndarray:
+    """Map coordinates are compared, not the names of their systems, which programs spell in many ways."""
+    own, theirs = raster.geometry.crs, like.geometry.crs
+    if not own or not theirs or own == theirs:
+        return points
+    from rasterio import warp
+
+    try:
+        return np.vstack([warp.transform(own, theirs, *points[:2]), points[2:]])
+    except Exception as error:  # GDAL's errors share no public class
+        raise InputError(
+            "its coordinate system is not the image's; reproject it onto the image's grid"
+        ) from error
 
 
 def _is_placed(affine: np.ndarray | None) -> bool:

@@ -94,7 +94,7 @@ class _ChunkedEvaluation:
 
         self.job, self.tasks = job, chunks.Tasks(job.max_memory, job.cluster)
         self.stored = chunks.StoredInput.open(
-            formats.open_labels(chunks.local_source(job.files)), job.files, job.per_slice
+            formats.open_labels(job.files.source_on_disk), job.files, job.per_slice
         )
         block = _VOLUME_CHUNK if self.stored.shape[0] > 1 else _PLANE_CHUNK
         self.cut = chunks.cut(self.stored, block, 0, 3, self.tasks.allowed)

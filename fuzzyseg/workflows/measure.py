@@ -118,8 +118,9 @@ def _read(job: MeasureJob, claim: memory.Claim) -> _Scene:
         )
         image = np.broadcast_to(image, (labels.shape[0], *image.shape[1:]))
     values, choice = labels.pixels[:, 0], job.classes
-    is_ours = isinstance(files.source, Path) and formats.signed_content(files.source) == "labels"
-    if is_ours and (formats.provenance_of(files.source) or {}).get("options", {}).get("numbered"):
+    source: Any = files.source
+    is_ours = formats.signed_content(source) == "labels"
+    if is_ours and (formats.provenance_of(source) or {}).get("options", {}).get("numbered"):
         choice = choice or "all"
     elif is_ours:  # 0 was not segmented, and an image of one class has nothing but label 1
         mask = mask if values.all() else common(mask, values != 0)

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
-from rasterio import features
+from rasterio import features, warp
 from skimage.measure import label
 
 from tests.cli.conftest import load, save
-from tests.formats.samples import save_nifti
+from tests.formats.samples import save_geotiff, save_nifti
 
 SHAPES = np.zeros((40, 50), np.uint8)
 SHAPES[2:12, 5:45] = 1
@@ -65,7 +66,7 @@ def test_one_table_for_a_batch_or_one_each(fuzzyseg):
     assert rows[2:4] == [("'=a.png", "1.0", ""), ("b.npy", "", "1955.0")]
     fuzzyseg("measure =a.png empty.png --objects each/")
     assert (len(table("each/=a.objects.csv")), table("each/empty.objects.csv")) == (3, [])
-    assert fuzzyseg("measure b.npy --objects -").rows[1]["size"] == "100"
+    assert [row["size"] for row in fuzzyseg("measure b.npy --objects -").rows] == ["1955", "100", "5"]
 
 
 def test_a_users_table_is_not_replaced(fuzzyseg):
@@ -144,6 +145,35 @@ def test_polygons_in_pixel_coordinates(fuzzyseg):
         [(each["geometry"], each["properties"]["object"]) for each in found], SHAPES.shape
     )
     np.testing.assert_array_equal(drawn, label(SHAPES))
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:32633", rasterio.Affine(10, 0, 5e5, 0, -20, 4e6)),
+        ("EPSG:32633", rasterio.Affine(8, 6, 5e5, 6, -8, 4e6)),
+        ("EPSG:2263", rasterio.Affine(3, 0, 1e6, 0, -3, 2e5)),
+        ("EPSG:3857", rasterio.Affine(5e4, 0, 1e6, 0, -5e4, 9e6)),
+        ("EPSG:4326", rasterio.Affine(0.5, 0, 10, 0, -0.5, 70)),
+    ],
+)
+def test_polygons_and_areas_lie_on_the_ground(fuzzyseg, crs, transform):
+    save_geotiff("a.tif", SHAPES[None], crs=crs, transform=transform)
+    record = fuzzyseg("measure a.tif --polygons p.geojson --json").record
+    found = outlines("p.geojson")
+    back = [
+        (warp.transform_geom("OGC:CRS84", crs, each["geometry"]), each["properties"]["object"])
+        for each in found
+    ]
+    np.testing.assert_array_equal(features.rasterize(back, SHAPES.shape, transform=transform), label(SHAPES))
+    assert [area(shape) / abs(transform.determinant) for shape, _ in back] == pytest.approx(SIZES, rel=1e-4)
+
+    on_ground = [area(warp.transform_geom("OGC:CRS84", "EPSG:6933", each["geometry"])) for each in found]
+    metres = {"m^2": 1, "ft^2": 0.3048**2}[record["unit"]]
+    assert [each["properties"]["area"] * metres for each in found] == pytest.approx(on_ground, rel=2e-3)
+    assert fuzzyseg("evaluate a.tif --json").record["volumes"][1] == pytest.approx(record["area"])
+    dot = found[2]["properties"]
+    assert (dot["centroid_x"], dot["centroid_y"]) == pytest.approx(rasterio.transform.xy(transform, 39, 0))
 
 
 @pytest.mark.parametrize(

@@ -172,3 +172,12 @@ def test_three_slices_saved_as_rgb_are_a_mask_for_a_volume(tmp_path):
     stack = noise(3, 8, 9, high=2)
     tifffile.imwrite(tmp_path / "a.tif", stack, photometric="rgb", planarconfig="separate")
     np.testing.assert_array_equal(read_mask(tmp_path / "a.tif", blank(3, 8, 9))[0], stack)
+
+
+def test_the_same_numbers_in_another_zone_are_another_place(tmp_path):
+    image = read_image(save_geotiff(tmp_path / "a.tif", LABELS[None]))
+    respelt = save_geotiff(tmp_path / "b.tif", LABELS[None], crs="+proj=utm +zone=33 +ellps=WGS84")
+    np.testing.assert_array_equal(read_mask(respelt, image)[0, 0], LABELS > 0)
+    for crs in ("EPSG:32634", "EPSG:4326"):
+        with pytest.raises(InputError, match="image's grid"):
+            read_mask(save_geotiff(tmp_path / "c.tif", LABELS[None], crs=crs), image)

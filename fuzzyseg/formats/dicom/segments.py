@@ -72,7 +72,7 @@ class _Segments:
         numbers = [int(plane.get("ReferencedSegmentNumber") or 1) for plane in self.planes]
         sizes: Counter[int] = Counter()
         for number, inside in zip(numbers, marked, strict=True):
-            sizes[number] += np.count_nonzero(inside)
+            sizes[number] += int(inside.sum())
         # A small segment covers a large one, as a tumour does its organ.
         for i in sorted(range(len(numbers)), key=lambda i: (-sizes[numbers[i]], numbers[i])):
             labels[slices[i]][marked[i]] = numbers[i]
