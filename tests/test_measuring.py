@@ -7,6 +7,7 @@ from skimage.measure import label, regionprops
 
 import fuzzyseg
 from fuzzyseg import InputError, UsageError, measure
+from tests.test_docs import ROOT, run_examples
 
 
 def blobs(shape, sigma=2, level=0.6, seed=0):
@@ -52,6 +53,11 @@ def test_a_large_or_flat_object_has_the_length_of_its_farthest_sides(shape):
     corners = sides.reshape(-1, len(shape))
     corners = corners[(abs(corners - np.array(shape) / 2 + 0.5) / shape > 0.3).sum(axis=1) > 1] * spacing
     assert objects.table["length"] == pytest.approx([pdist(corners).max()])
+
+
+def test_the_example_in_the_docs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert run_examples("measure.md")["objects"].count == 1
 
 
 def test_lines_and_dots():

@@ -132,6 +132,19 @@ def test_pixels_that_were_not_segmented_are_not_in_the_fraction(fuzzyseg):
     assert fuzzyseg("measure a.png --mask roi.png --json").record["fraction"] == 0.391
 
 
+def test_a_folder_of_slices_is_a_volume(fuzzyseg):
+    for z in (1, 2, 3):
+        save(f"core/slice{z}.png", SHAPES * (z > 1))
+    record = fuzzyseg("measure core --stack --spacing 2,1,1mm --json").record
+    assert (record["count"], record["volume"], record["unit"]) == (3, 412 * 4, "mm^3")
+
+
+def test_a_local_grid_keeps_its_coordinates(fuzzyseg):
+    save_geotiff("a.tif", SHAPES[None], crs='LOCAL_CS["site",UNIT["metre",1]]')
+    fuzzyseg("measure a.tif --polygons p.geojson")
+    assert [area(each["geometry"]) / 200 for each in outlines("p.geojson")] == SIZES
+
+
 def test_polygons_in_pixel_coordinates(fuzzyseg):
     save("a.png", SHAPES)
     for _ in range(2):

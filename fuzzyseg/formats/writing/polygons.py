@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from rasterio import features, warp
+from rasterio import CRS, features, warp
 
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats.image import Geometry
@@ -37,7 +37,8 @@ def geojson(numbered: np.ndarray, rows: Sequence[dict[str, Any]], geometry: Geom
 def _outlines(numbered: np.ndarray, geometry: Geometry) -> dict[int, dict[str, Any]]:
     """Pixels that meet at a corner are separate polygons of one object, since a ring must not touch itself."""
     affine = np.eye(4) if geometry.map_affine is None else geometry.map_affine
-    crs = None if geometry.map_affine is None else geometry.crs
+    crs = geometry.map_affine is not None and geometry.crs and CRS.from_wkt(geometry.crs)
+    crs = crs if crs and (crs.is_projected or crs.is_geographic) else None  # not a site's own grid
     polygons = defaultdict(list)
     for shape, number in features.shapes(numbered.astype(np.int32), numbered != 0, connectivity=4):
         rings = (np.array(list(_in_short_edges(ring)) if crs else ring) for ring in shape["coordinates"])
@@ -47,7 +48,9 @@ def _outlines(numbered: np.ndarray, geometry: Geometry) -> dict[int, dict[str, A
         try:
             shapes = warp.transform_geom(crs, "OGC:CRS84", shapes)
         except Exception as error:  # GDAL's errors share no public class
-            raise InputError(f"its coordinate system gives no longitude and latitude ({error})") from error
+            raise InputError(
+                "its outlines have no longitude and latitude on Earth; check its georeferencing"
+            ) from error
     return dict(zip(polygons, map(_standard, shapes), strict=True))
 
 
