@@ -134,7 +134,7 @@ $(OUT)/mosaic.txt:
 # Times are taken last, one after another and on one thread, so that nothing else is running.
 TIME = -j 1 $(call metrics,seconds iterations)
 
-$(OUT)/timing.txt: $(UNTIMED_FILES)
+$(OUT)/timing.txt: $(OUT)/phantom.png $(UNTIMED_FILES)
 	$(COMPARE) $(PHANTOM) $(LU_GE) --gaussian 25 $(TIME) > $@
 
 $(OUT)/rician-timing.txt: $(OUT)/timing.txt
@@ -148,16 +148,17 @@ $(OUT)/colour-timing.txt: $(OUT)/photograph.png $(OUT)/rician-timing.txt
 	$(COLOUR) --tol 0 --max-iter 300 --quiet >> $@
 
 # Lei et al. 2018, Table III. Their image is not ours to ship: `make lei LEI=their-image.png`.
-LEI_TABLE = $(COMPARE) $(LEI) --truth $(LEI) -c 3 --metric sa $(LEI_PROTOCOL)
+LEI_TABLE = $(COMPARE) $(LEI) --truth $(LEI) -c 3 --metric sa
 NINE = --methods fcm,fcm-s1,fcm-s2,enfcm,fgfcm,flicm,kwflicm,ndfcm,frfcm --param lambda_g=5 --param lambda_alpha=3
 ALPHAS = --methods fcm-s2 --param alpha=3.8,5,8
 
 lei:
 	$(if $(LEI),,$(error give the image as LEI=PATH))
-	$(LEI_TABLE) $(NINE) --gaussian-var 0.03,0.05
-	$(LEI_TABLE) $(NINE) --salt-pepper 0.1,0.3
-	$(LEI_TABLE) $(ALPHAS) --gaussian-var 0.03,0.05
-	$(LEI_TABLE) $(ALPHAS) --salt-pepper 0.1,0.3
+	$(LEI_TABLE) $(LEI_PROTOCOL) $(NINE) --gaussian-var 0.03,0.05
+	$(LEI_TABLE) $(LEI_PROTOCOL) $(NINE) --salt-pepper 0.1,0.3
+	$(LEI_TABLE) $(LEI_PROTOCOL) $(ALPHAS) --gaussian-var 0.03,0.05
+	$(LEI_TABLE) $(LEI_PROTOCOL) $(ALPHAS) --salt-pepper 0.1,0.3
+	$(LEI_TABLE) --methods fcm,kwflicm --salt-pepper 0.3
 
 clean:
 	rm -rf out
