@@ -43,7 +43,7 @@ def command(**flags: Any) -> int:
 
     methods = flags["methods"] or (DEFAULT_METHOD, *_USUAL_RIVALS)
     if methods == ("all",):
-        methods = [name for name, method in METHODS.items() if not method.learn]  # those need scribbles
+        methods = list(METHODS)
         for fault in plug_ins().faults.values():
             Console(flags["quiet"]).note(fault)
     return experiments.run(flags, methods, in_full=True)

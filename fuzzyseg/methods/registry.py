@@ -6,7 +6,7 @@ A family's module lists its own in METHODS. Nothing is imported until the search
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ _FAMILIES = (
     "regions",
     "bias_field",
 )
+_UNLISTED = ("taught",)  # found by name, but never run among the others: it needs scribbles
 
 
 class PlugIns(NamedTuple):
@@ -37,8 +38,8 @@ class PlugIns(NamedTuple):
     """Why an entry point is left out, by its name."""
 
 
-def built_in() -> Iterator[Method]:
-    for family in _FAMILIES:
+def built_in(families: Sequence[str] = _FAMILIES) -> Iterator[Method]:
+    for family in families:
         yield from import_module(f"fuzzyseg.methods.{family}").METHODS
 
 
@@ -46,7 +47,7 @@ def built_in() -> Iterator[Method]:
 def plug_ins() -> PlugIns:
     from importlib.metadata import entry_points
 
-    found, taken = PlugIns({}, {}), {method.name for method in built_in()}
+    found, taken = PlugIns({}, {}), {method.name for method in built_in()} | {*_UNLISTED}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value)):
         try:
             method = point.load()
@@ -71,7 +72,7 @@ def _each_method() -> Iterator[Method]:
 
 class _Registry(Mapping[str, Method]):
     def __getitem__(self, name: str) -> Method:
-        for method in _each_method():
+        for method in built_in([name]) if name in _UNLISTED else _each_method():
             if method.name == name:
                 return method
         raise KeyError(name)
