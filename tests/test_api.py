@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fuzzyseg
-from fuzzyseg import InputError, Model, UsageError, api, segment
+from fuzzyseg import InputError, Model, UsageError, api, metrics, segment
 from fuzzyseg.engine import blocks
 from tests.images import accuracy, noisy, quadrants
 
@@ -170,6 +170,21 @@ class TestModel:
             Model.from_json(("\ufeff" + compact).encode()).centers.tolist() == json.loads(stored)["centers"]
         )
 
+    @pytest.mark.parametrize("name", ["adaptive", "sffcm", "flicm", "v1-adaptive", "v1-kwflicm"])
+    @pytest.mark.parametrize(
+        "respell",
+        [
+            {"parse_int": float},
+            {"parse_float": lambda text: float(text) if float(text) % 1 else int(float(text))},
+        ],
+    )
+    def test_whole_numbers_may_be_respelt(self, name, respell):
+        path = Path(__file__).with_name("models") / f"{name}.json"
+        stored = path.read_text() if path.exists() else segment(IMAGE, 4, method=name).model.to_json()
+        models = [Model.from_json(text) for text in (stored, json.dumps(json.loads(stored, **respell)))]
+        assert models[0].to_json() == models[1].to_json()
+        assert accuracy(segment(IMAGE, model=models[1]), TRUTH) > 0.9
+
     @pytest.mark.parametrize(
         ("change", "message"),
         [
@@ -213,6 +228,17 @@ def test_added_channels_keep_their_precision_and_do_not_order_the_labels(name, s
     np.testing.assert_allclose(result.centers[:, 1] - 1e9, [50, 0, 50, 0], atol=1)
     again = segment(image, model=Model.from_json(result.model.to_json()), channel_axis=0)
     np.testing.assert_array_equal(again.labels, result.labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "gain", "offset"), [("adaptive", 1, 1e9), ("fcm", 1, 1e9), ("adaptive", 1e6, 0)]
+)
+def test_unlike_bands_both_count(name, gain, offset):
+    noise = np.random.default_rng(0).normal(0, 0.05, (2, *TRUTH.shape))
+    first, second = np.stack([TRUTH // 2, TRUTH % 2]) + noise
+    result = segment(np.stack([first, gain * second + offset]), 4, method=name, channel_axis=0)
+    assert sorted(result.centers[:, 0].round(1)) == [0, 0, 1, 1]
+    assert metrics.agreement(result.labels, TRUTH).sa > 0.999
 
 
 def test_a_notebook_shows_the_labels():

@@ -19,7 +19,7 @@ from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.options import Options
 from fuzzyseg.engine.sampling import TileSample, tile_shape
-from fuzzyseg.engine.scale import Scale, extremes
+from fuzzyseg.engine.scale import Scale, extremes, scale_by_channel, unlike_channels
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.solvers.base import Fit, Solver
 from fuzzyseg.errors import InputError, UsageError
@@ -141,18 +141,30 @@ class Fitter:
         )
 
     def _scale(self, sample: Frame, limits: Range, dtype: np.dtype) -> Scale:
-        options = self.options
-        keeps_outliers = options.method.handles_outliers or options.as_is
-        return Scale.measure(sample, limits, dtype, options.value_range, keeps_outliers)
+        options, method = self.options, self.options.method
+
+        def measure(frame: Frame, limits: Range) -> Scale:
+            return Scale.measure(
+                frame, limits, dtype, options.value_range, method.handles_outliers or options.as_is
+            )
+
+        needs_one = method.fits_field or options.color_space not in (None, "rgb")
+        if sample.own_channels and needs_one:
+            which = f"method {method.name}" if method.fits_field else "`color_space`"
+            raise InputError(f"{which} needs all channels on one scale: leave it out, or the added channels")
+        if sample.own_channels or (not needs_one and unlike_channels(sample, method.handles_outliers)):
+            return scale_by_channel(sample, limits, measure, method.handles_outliers)
+        return measure(sample, limits)
 
     def _plan(self, sample: Frame, limits: Range, dtype: np.dtype) -> FittedModel:
         """A model with every choice made, but nothing fitted yet."""
         options, method, channels = self.options, self.options.method, len(sample.pixels)
         scale = self._scale(sample, limits, dtype)
-        if scale.added and (method.fits_field or options.color_space not in (None, "rgb")):
-            which = f"method {method.name}" if method.fits_field else "`color_space`"
-            raise InputError(f"{which} needs all channels on one scale: leave it out, or the added channels")
-        space = "rgb" if scale.added else effective_space(options.color_space, method.color_space, channels)
+        space = (
+            "rgb"
+            if scale.channel_maps
+            else effective_space(options.color_space, method.color_space, channels)
+        )
         settings, classes = options.settings(), options.class_count
         if sample.priors is not None:
             if classes not in (None, len(sample.priors)):
@@ -235,7 +247,7 @@ def _check_range(model: FittedModel, source: Source, dtype: np.dtype) -> None:
         frame = TileSample.of(source, tile_shape(source.shape), 0, model.correction).mosaic(0)
     else:
         frame = model.correction.apply(source.whole())
-    frame = replace(frame, own_channels=model.scale.own_channels).only_own_channels()
+    frame = frame.channels(*model.scale.main_channels)
     if dtype.name == model.sample_type:
         check_same_scale(dtype, extremes(frame.checked()), model.scale.extremes, "the model's was")
         return

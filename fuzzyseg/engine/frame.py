@@ -111,10 +111,8 @@ class Frame(Source):
         counted[self.own] = True if self.valid is None else self.valid[self.own]
         return counted
 
-    def only_own_channels(self) -> Frame:
-        if self.own_channels is None:
-            return self
-        return replace(self, pixels=self.pixels[: self.own_channels], own_channels=None)
+    def channels(self, start: int | None, stop: int | None) -> Frame:
+        return replace(self, pixels=self.pixels[start:stop], own_channels=None)
 
     def with_arrays(self, change: Callable[[Any], Any]) -> Frame:
         """With `change` applied to the pixels, the mask and each side array."""

@@ -19,12 +19,11 @@ def likely_classes(options: Options) -> int:
 
 def bytes_per_worked_pixel(shape: Sequence[int], options: Options, outputs: Collection[str]) -> int:
     """For each pixel of a (channel, z, y, x) image that a solver holds at once."""
-    method, (per_channel, per_class) = options.method, options.method.plane_count
+    per_channel, per_class, per_member = (*options.method.plane_count, int(options.method.holds_patches))[:3]
     per_class += 2 * ("memberships" in outputs) + 2 * ("partial_volumes" in outputs) + ("validity" in outputs)
     planes = (per_channel + 2 * options.fits_field + options.flatten) * shape[0]
     planes += per_class * likely_classes(options) + 6 * options.bias_field
-    if method.holds_patches:
-        planes += options.settings().window ** (2 + (shape[1] > 1))
+    planes += per_member * options.settings().window ** (2 + (shape[1] > 1))
     return 4 * planes + 16
 
 

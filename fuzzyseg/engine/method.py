@@ -5,16 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from fuzzyseg.engine.frame import Source
+from fuzzyseg.engine.scale import Scale
+from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.settings import Settings
+from fuzzyseg.engine.solvers.base import Fit, Solver
 from fuzzyseg.errors import UsageError
-
-if TYPE_CHECKING:
-    from fuzzyseg.engine.frame import Source
-    from fuzzyseg.engine.scale import Scale
-    from fuzzyseg.engine.scene import Scene
-    from fuzzyseg.engine.solvers.base import Fit, Solver
 
 
 @dataclass(frozen=True)
@@ -48,44 +45,20 @@ class Parameter:
         return number
 
 
-@dataclass(frozen=True)
-class Method:
-    name: str
-    solver: Callable[[Scene, Settings], Solver]
-    summary: str = ""
-    use: str = ""
-    citation: str = ""
-    reading: str | None = None
-    """Where the source is unavailable or silent, and what was assumed."""
-    parameters: tuple[Parameter, ...] = ()
-    window: int | None = 3
-    """The default; None for a method that has no window."""
+@dataclass(frozen=True, kw_only=True)
+class Demands:
+    """What it takes to run a method in blocks, within a memory limit and on a GPU."""
+
     reach: int = 0
     """How far its kernels look, where that is further than the window's radius."""
     halo: int | None = 1
     """How many times that far a label depends on the image; None if on all of it."""
-    plane_count: tuple[int, int] = (3, 0)
-    """For the memory estimate: the float32 planes it holds for each channel, and for each class."""
+    plane_count: tuple[int, ...] = (3, 0)
+    """The float32 planes that it holds for each channel, for each class and, if any, for each member of the window."""
     holds_patches: bool = False
-    """It also holds one for each member of the window."""
-    color_space: str | None = None
-    """The space that it is defined in, for a colour image."""
-    takes_fuzziness: bool = True
-    handles_outliers: bool = False
-    """If not, hot pixels are clipped before it sees them."""
     fits_on_sample: bool = False
-    """A large image is fitted from a sample or a histogram and labelled in blocks, even when it fits in memory."""
-    fits_field: bool = False
-    """It always fits a bias field."""
-    can_fit_field: bool = False
-    """It fits one when asked to."""
+    """A sample or a histogram is enough for its fit, with no correcting pass over a large image."""
     gpu: bool = False
-    count_classes: Callable[[Scene, Settings], int] | None = None
-    """Its own answer to `classes="auto"`."""
-    learn: Callable[[Sequence[Source], Scale, Settings], Fit] | None = None
-    """Fits to the images that have scribbles, in place of its solver."""
-    adapt: Callable[[Fit, Source | None, Scale], Fit] | None = None
-    """Suits a fit to the exposure of one image, whatever its range; given None, to no image."""
 
     @property
     def chunkable(self) -> bool:
@@ -97,3 +70,32 @@ class Method:
     def halo_with(self, settings: Settings) -> int:
         """In pixels."""
         return (self.halo or 0) * self.reach_with(settings)
+
+
+@dataclass(frozen=True)
+class Method(Demands):
+    name: str
+    solver: Callable[[Scene, Settings], Solver]
+    summary: str = ""
+    use: str = ""
+    citation: str = ""
+    reading: str | None = None
+    """Where the source is unavailable or silent, and what was assumed."""
+    parameters: tuple[Parameter, ...] = ()
+    window: int | None = 3
+    """The default; None for a method that has no window."""
+    color_space: str | None = None
+    """The space that it is defined in, for a colour image."""
+    takes_fuzziness: bool = True
+    handles_outliers: bool = False
+    """It weighs pixels and channels by their noise. If not, hot pixels are clipped before it sees them."""
+    fits_field: bool = False
+    """It always fits a bias field."""
+    can_fit_field: bool = False
+    """It fits one when asked to."""
+    count_classes: Callable[[Scene, Settings], int] | None = None
+    """Its own answer to `classes="auto"`."""
+    learn: Callable[[Sequence[Source], Scale, Settings], Fit] | None = None
+    """Fits to the images that have scribbles, in place of its solver."""
+    adapt: Callable[[Fit, Source | None, Scale], Fit] | None = None
+    """Suits a fit to the exposure of one image, whatever its range; given None, to no image."""

@@ -123,12 +123,6 @@ class StoredInput:
         return total
 
 
-def local_source(files: Files) -> Path:
-    if not isinstance(files.source, Path):
-        raise InputError("a pipe cannot be read in chunks; give a file")
-    return files.source
-
-
 @dataclass(frozen=True)
 class Cut:
     block: Any
