@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzyseg.core import filters
+from fuzzyseg.core.filters import correlated
 from fuzzyseg.core.steps import partition
 from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.engine.scene import Scene
@@ -20,7 +21,7 @@ from fuzzyseg.methods.kernel_distance import with_mean, with_median
 from fuzzyseg.methods.local_information import by_distance, by_distance_and_variation
 from fuzzyseg.methods.smoothed_memberships import renormalise
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, maximum, minimum
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, minimum
 
 
 class Guide(NamedTuple):
@@ -30,26 +31,50 @@ class Guide(NamedTuple):
     epsilon: float
 
 
-@kernel
-def _multiply(at: At, work: Slots, sums: Slots, planes: Planes, factor: Planes, out: Planes) -> None:
-    """Each plane times `factor`, and then the sum of their squares."""
-    squares = 0.0
-    for plane in range(planes.shape[0]):
-        value = planes[plane, at]
-        out[plane, at], squares = value * factor[0, at], squares + value * value
-    out[planes.shape[0], at] = squares
+class Means(NamedTuple):
+    """Window means that lack the box filter's last pass. The kernel that reads them makes it."""
+
+    planes: Planes
+    taps: tuple
+    factor: Planes | None
+
+
+def _mean(at: At, means: Means, plane: int) -> Value:
+    return correlated(at, means.planes, plane, means.taps, means.factor)
 
 
 @kernel
-def _fit_to_guide(
-    at: At, work: Slots, sums: Slots, guide: Guide, means: Planes, products: Planes, lines: Planes
+def _square(at: At, work: Slots, sums: Slots, plane: Planes, out: Planes) -> None:
+    out[0, at] = plane[0, at] * plane[0, at]
+
+
+@kernel
+def _begin_moments(
+    at: At, work: Slots, sums: Slots, memberships: Planes, image: Planes, taps: tuple, out: Planes
 ) -> None:
-    """For each class, the slope and the intercept of its membership on the guide."""
-    classes, mean = means.shape[0], guide.mean[0, at]
-    inverse = 1.0 / (maximum(guide.mean_square[0, at] - mean * mean, 0.0) + guide.epsilon)
+    """The box filter's first pass: of each membership, of each times the image, and of the sum of their squares."""
+    (offsets, weights), classes, squares = taps, memberships.shape[0], 0.0
     for k in range(classes):
-        slope = (products[k, at] - mean * means[k, at]) * inverse
-        lines[k, at], lines[classes + k, at] = slope, means[k, at] - slope * mean
+        total, product = 0.0, 0.0
+        for tap in range(len(offsets)):
+            membership = memberships[k, at + offsets[tap]]
+            share = weights[tap] * membership
+            total += share
+            product += share * image[0, at + offsets[tap]]
+            squares += share * membership
+        out[k, at], out[classes + k, at] = total, product
+    out[2 * classes, at] = squares
+
+
+@kernel
+def _fit_to_guide(at: At, work: Slots, sums: Slots, guide: Guide, moments: Means, lines: Planes) -> None:
+    """For each class, the slope and the intercept of its membership on the guide."""
+    classes, level = lines.shape[0] // 2, guide.mean[0, at]
+    inverse = 1.0 / (maximum(guide.mean_square[0, at] - level * level, 0.0) + guide.epsilon)
+    for k in range(classes):
+        mean = _mean(at, moments, k)
+        slope = (_mean(at, moments, classes + k) - level * mean) * inverse
+        lines[k, at], lines[classes + k, at] = slope, mean - slope * level
 
 
 @kernel
@@ -58,77 +83,92 @@ def _follow_guide(
     work: Slots,
     sums: Slots,
     guide: Planes,
-    lines: Planes,
+    lines: Means,
     valid: Planes,
     memberships: Planes,
     out: Planes,
 ) -> None:
     classes = out.shape[0]
     for k in range(classes):
-        work[k] = minimum(maximum(lines[k, at] * guide[0, at] + lines[classes + k, at], 0.0), valid[at])
+        value = _mean(at, lines, k) * guide[0, at] + _mean(at, lines, classes + k)
+        work[k] = minimum(maximum(value, 0.0), valid[at])
     renormalise(at, work, memberships, out)
-
-
-class GuidedFilter:
-    def __init__(self, scene: Scene, settings: Settings) -> None:
-        self.grid, self.box = scene.grid, filters.box(scene.grid, settings.window)
-        plane, squares = filters.channel_mean(self.grid, scene.image), self.grid.planes(2)
-        self.grid.run(_multiply, plane, plane, squares)
-        epsilon = settings.params["epsilon"] * (255 * scene.scale.grey) ** 2
-        self.guide = Guide(plane, self.box(plane), self.box(squares[1:]), epsilon)
-        self.means: Planes = None
-
-    def __call__(self, memberships: Planes, out: Planes) -> Planes:
-        grid, classes = self.grid, out.shape[0]
-        self.measure(memberships)
-        grid.run(_fit_to_guide, self.guide, self.means, self.products, self.lines)
-        self.box(self.lines, self.smooth_lines)
-        grid.run(
-            _follow_guide, self.guide.plane, self.smooth_lines, grid.valid, memberships, out, work=classes
-        )
-        return out
-
-    def measure(self, memberships: Planes) -> None:
-        """Take the window means of the memberships, and of their products with the guide."""
-        grid, classes = self.grid, memberships.shape[0]
-        if self.means is None:
-            self.means, self.products = grid.planes(classes), grid.planes(classes + 1)
-            self.lines, self.smooth_lines = grid.planes(2 * classes), grid.planes(2 * classes)
-        self.box(memberships, self.means)
-        self.measure_products(memberships, self.guide.plane)
-
-    def measure_products(self, memberships: Planes, factor: Planes) -> None:
-        products = self.lines[: self.products.shape[0]]
-        self.grid.run(_multiply, memberships, factor, products)
-        self.box(products, self.products)
 
 
 @kernel
 def _fit_to_memberships(
-    at: At, work: Slots, sums: Slots, moments: tuple, image_mean: Planes, epsilon: float, lines: Planes
+    at: At, work: Slots, sums: Slots, moments: Means, image_mean: Planes, epsilon: float, lines: Planes
 ) -> None:
     """One slope for each class, over their pooled variance, and then the intercept."""
-    means, products = moments
-    classes = means.shape[0]
-    variance, intercept = products[classes, at], image_mean[0, at]
+    classes, level = lines.shape[0] - 1, image_mean[0, at]
+    variance, intercept = _mean(at, moments, 2 * classes), level
     for k in range(classes):
-        variance -= means[k, at] * means[k, at]
+        work[k] = _mean(at, moments, k)
+        variance -= work[k] * work[k]
     inverse = 1.0 / (maximum(variance, 0.0) + epsilon)
     for k in range(classes):
-        slope = (products[k, at] - means[k, at] * image_mean[0, at]) * inverse
+        slope = (_mean(at, moments, classes + k) - work[k] * level) * inverse
         lines[k, at] = slope
-        intercept -= slope * means[k, at]
+        intercept -= slope * work[k]
     lines[classes, at] = intercept
 
 
 @kernel
 def _follow_memberships(
-    at: At, work: Slots, sums: Slots, memberships: Planes, lines: Planes, out: Planes
+    at: At, work: Slots, sums: Slots, memberships: Planes, lines: Means, out: Planes
 ) -> None:
-    total = lines[memberships.shape[0], at]
+    total = _mean(at, lines, memberships.shape[0])
     for k in range(memberships.shape[0]):
-        total += lines[k, at] * memberships[k, at]
+        total += _mean(at, lines, k) * memberships[k, at]
     out[0, at] = total
+
+
+class GuidedFilter:
+    """Filters memberships with the image as their guide, and the image with them as its guide."""
+
+    def __init__(self, scene: Scene, settings: Settings) -> None:
+        self.grid, self.box = scene.grid, filters.box(scene.grid, settings.window)
+        plane, squares = filters.channel_mean(self.grid, scene.image), self.grid.planes(1)
+        self.grid.run(_square, plane, squares)
+        self.epsilon = settings.params["epsilon"]
+        self.guide = Guide(
+            plane, self.box(plane), self.box(squares), self.epsilon * (255 * scene.scale.grey) ** 2
+        )
+        self.buffers: list[Planes] = []
+
+    def __call__(self, memberships: Planes, out: Planes) -> Planes:
+        grid, classes = self.grid, out.shape[0]
+        self.measure(memberships, self.guide.plane)
+        lines = self.buffers[0][: 2 * classes]
+        grid.run(_fit_to_guide, self.guide, self.moments, lines)
+        grid.run(
+            _follow_guide, self.guide.plane, self._means_of(lines), grid.valid, memberships, out, work=classes
+        )
+        return out
+
+    def measure(self, memberships: Planes, image: Planes) -> None:
+        """Take the moments of the memberships with one mirrored plane."""
+        grid, box = self.grid, self.box
+        self.buffers = self.buffers or [grid.planes(2 * memberships.shape[0] + 1) for _ in range(3)]
+        scratch, _, moments = self.buffers
+        is_volume = len(box.passes) > 2
+        grid.run(
+            _begin_moments, grid.mirror(memberships), image, box.passes[0], scratch if is_volume else moments
+        )
+        if is_volume:
+            box(scratch, moments, only=slice(1, 2))
+        self.moments = Means(moments, box.passes[-1], box.factor)
+
+    def filter_image(self, memberships: Planes, image_mean: Planes, out: Planes) -> None:
+        """The plane that was last measured, whose window mean is `image_mean`."""
+        classes = memberships.shape[0]
+        lines = self.buffers[0][: classes + 1]
+        self.grid.run(_fit_to_memberships, self.moments, image_mean, self.epsilon, lines, work=classes)
+        self.grid.run(_follow_memberships, memberships, self._means_of(lines), out)
+
+    def _means_of(self, lines: Planes) -> Means:
+        begun = self.box(lines, self.buffers[1][: lines.shape[0]], only=slice(-1))
+        return Means(begun, self.box.passes[-1], self.box.factor)
 
 
 class Alternating(NeighbourhoodFcm):
@@ -162,21 +202,14 @@ class Alternating(NeighbourhoodFcm):
             self.update(centers)
         else:  # nothing but the centres would read the filtered memberships
             partition(self.grid, self.data(centers), self.terms, memberships=self.raw)
-            self.membership_filter.measure(self.raw)
+            self.membership_filter.measure(self.raw, self.membership_filter.guide.plane)
         self._filter_image()
 
     def _filter_image(self) -> None:
-        grid, guided, epsilon = self.grid, self.membership_filter, self.settings.params["epsilon"]
-        lines, smooth_lines = (
-            planes[: self.raw.shape[0] + 1] for planes in (guided.lines, guided.smooth_lines)
-        )
         for channel in (slice(index, index + 1) for index in range(self.scene.channels)):
-            if self.scene.channels > 1:  # a grey image is the guide, whose products are there already
-                guided.measure_products(self.raw, self.scene.image[channel])
-            grid.run(
-                _fit_to_memberships, (guided.means, guided.products), self.image_mean[channel], epsilon, lines
-            )
-            grid.run(_follow_memberships, self.raw, guided.box(lines, smooth_lines), self.filtered[channel])
+            if self.scene.channels > 1:  # a grey image is the guide, which has just been measured
+                self.membership_filter.measure(self.raw, self.scene.image[channel])
+            self.membership_filter.filter_image(self.raw, self.image_mean[channel], self.filtered[channel])
         self._cluster(self.filtered)
 
     def _cluster(self, image: Planes) -> None:
@@ -200,7 +233,7 @@ def _wrapped(base: str, *parameters: Parameter, **parts: Any) -> Method:
         "apply to the input, where the paper prints the filtered image. It gives no window or bandwidth.",
         parameters=(_EPSILON, *parameters),
         halo=16,
-        plane_count=(10, 13),
+        plane_count=(12, 12),
         gpu=True,
     )
 
@@ -215,7 +248,7 @@ METHODS = [
         reading="The paper was unavailable. The steps follow Qiao et al.'s description of it.",
         parameters=(_EPSILON,),
         halo=2,
-        plane_count=(5, 12),
+        plane_count=(8, 11),
         gpu=True,
     ),
     _wrapped("kfcm"),

@@ -74,7 +74,7 @@ def by_distance_and_variation(scene: Scene, settings: Settings) -> Neighbours:
 
 _flicm = partial(NeighbourhoodFcm, neighbours=by_distance)
 _kwflicm = partial(NeighbourhoodFcm, neighbours=by_distance_and_variation, bandwidth=deviation_bandwidth)
-_method = partial(Method, halo=12, plane_count=(4, 2), gpu=True)
+_method = partial(Method, halo=12, plane_count=(4, 3), gpu=True)
 _GONG = "Gong, Liang, Shi, Ma and Ma 2013, IEEE Transactions on Image Processing 22(2):573-584"
 _corrected = partial(
     _method,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import fuzzyseg
-from fuzzyseg.engine import blocks
+from fuzzyseg.engine import blocks, sampling
 from fuzzyseg.methods.registry import METHODS
-from tests.images import accuracy, noisy, quadrants
+from tests.images import accuracy, blobs, noisy, quadrants
 
 TRUTH = quadrants((48, 56))
 IMAGE = noisy(40 + 60 * TRUTH, 8)
@@ -141,3 +141,20 @@ def test_blocks_leave_no_seams(name, monkeypatch):
     cut = fuzzyseg.segment(image, model=model)
     np.testing.assert_array_equal(cut.labels, whole.labels)
     assert cut.sizes.sum() == image.size
+
+
+def test_large_image_gets_one_fit_however_it_is_cut(name, monkeypatch):
+    if not METHODS[name].chunkable or METHODS[name].fits_on_sample:
+        pytest.skip("it has no pass that corrects the sample's fit")
+    truth = blobs((192, 256), 3, 6)
+    image = noisy(40 + 70 * truth + np.linspace(0, 30, 256), 15)
+    whole = fuzzyseg.segment(image, 3, method=name)
+    for module in (blocks, sampling):
+        monkeypatch.setattr(module, "SAMPLE_PIXELS", 1 << 13)
+    uncut = fuzzyseg.segment(image, 3, method=name)
+    monkeypatch.setattr(blocks, "PLANE_BLOCK", (1, 96, 64))
+    cut = fuzzyseg.segment(image, 3, method=name)
+    np.testing.assert_array_equal(cut.centers, uncut.centers)
+    np.testing.assert_array_equal(cut.labels, uncut.labels)
+    sample_only = fuzzyseg.segment(image, 3, method=name, tol=0, max_iter=cut.iterations)
+    assert abs(cut.centers - whole.centers).max() < abs(sample_only.centers - whole.centers).max() / 3

@@ -173,10 +173,12 @@ class Iterative(Solver):
         return objective
 
     def adopt(self, fit: Fit) -> None:
-        """What a method remembers depends on the way that its centres took, so that way is gone again."""
-        sweeps = max(fit.iterations, _FEWEST_SWEEPS)
-        path = np.array(fit.path or [fit.centers] * sweeps) if self.has_memory else []
-        self._resume(fit, path[0] if self.has_memory else fit.centers)
+        """What a method remembers depends on the path that its centres took, so that path is replayed."""
+        if not self.has_memory:
+            self._resume(fit, fit.centers)
+            return
+        path = np.array(fit.path or [fit.centers] * max(fit.iterations, _FEWEST_SWEEPS))
+        self._resume(fit, path[0])
         for centers in path:
             self.sweep(centers)
 
@@ -205,6 +207,7 @@ class Iterative(Solver):
         """The sample's step differs from the image's by nearly the same amount at all centres close by.
 
         So one pass over the image measures that, and the sample ends the fit with it added to each step.
+        The path shifts with the centres, and keeps its length.
         """
         if not fit.converged:
             return fit
