@@ -72,27 +72,27 @@ def measure_file(job: MeasureJob) -> Record:
             if files.outputs:
                 np.add(objects.numbered, np.uint32(count), out=numbered[index], where=objects.numbered != 0)
             count += objects.count
-        result: Record = {"records": summaries, "tables": tables if job.returns_tables else []}
-        if "polygons" in files.outputs:
-            from fuzzyseg.formats.writing.polygons import geojson
+        result = {"records": summaries, "tables": tables if job.returns_tables else []}
+        return result | _write(files, numbered, tables, labels)
 
-            rows = [
-                dict(zip(table, row, strict=True))
-                for table in tables
-                for row in zip(*table.values(), strict=True)
-            ]
-            signature = formats.signature("polygons", files.provenance)
-            result |= write_text(
-                files.outputs["polygons"], geojson(numbered, rows, labels.geometry, signature)
-            )
-        if "objects" in files.outputs:
-            path = files.outputs["objects"]
-            if path is None or formats.suffix_of(path) == ".csv":
-                result |= write_text(path, objects_csv(tables))
-            else:
-                marked = replace(files, provenance=files.provenance | {"numbered": True})
-                result |= marked.write("objects", numbered[:, None].astype(np.min_scalar_type(count)), labels)
-    return result
+
+def _write(files: Files, numbered: np.ndarray, tables: list[Table], like: Image) -> Record:
+    added: Record = {}
+    if "polygons" in files.outputs:
+        from fuzzyseg.formats.writing.polygons import geojson
+
+        rows = [
+            dict(zip(each, row, strict=True)) for each in tables for row in zip(*each.values(), strict=True)
+        ]
+        text = geojson(numbered, rows, like.geometry, formats.signature("polygons", files.provenance))
+        added |= write_text(files.outputs["polygons"], text)
+    if "objects" not in files.outputs:
+        return added
+    path = files.outputs["objects"]
+    if path is None or formats.suffix_of(path) == ".csv":
+        return added | write_text(path, objects_csv(tables))
+    marked = replace(files, provenance=files.provenance | {"numbered": True})
+    return added | marked.write("objects", numbered[:, None].astype(np.min_scalar_type(numbered.max())), like)
 
 
 def _read(job: MeasureJob, claim: memory.Claim) -> _Scene:

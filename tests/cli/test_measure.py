@@ -184,7 +184,9 @@ def test_polygons_and_areas_lie_on_the_ground(fuzzyseg, crs, transform):
     on_ground = [area(warp.transform_geom("OGC:CRS84", "EPSG:6933", each["geometry"])) for each in found]
     metres = {"m^2": 1, "ft^2": 0.3048**2}[record["unit"]]
     assert [each["properties"]["area"] * metres for each in found] == pytest.approx(on_ground, rel=2e-3)
-    assert fuzzyseg("evaluate a.tif --json").record["volumes"][1] == pytest.approx(record["area"])
+    for limit, is_chunked in (("1G", False), ("4K", True)):
+        scored = fuzzyseg(f"evaluate a.tif --json --max-memory {limit}").record
+        assert (scored["volumes"][1], scored["chunked"]) == (pytest.approx(record["area"]), is_chunked)
     dot = found[2]["properties"]
     assert (dot["centroid_x"], dot["centroid_y"]) == pytest.approx(rasterio.transform.xy(transform, 39, 0))
 
