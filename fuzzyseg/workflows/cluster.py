@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -143,6 +145,7 @@ def _start_local(stack: ExitStack, threads: int, max_memory: int) -> tuple[distr
         f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")
     }
     stack.enter_context(dask.config.set(without_pages))
+    _start_resource_tracker()
     local = distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=threads // workers,
@@ -155,6 +158,14 @@ def _start_local(stack: ExitStack, threads: int, max_memory: int) -> tuple[distr
         silence_logs=logging.CRITICAL + 1,
     )
     return stack.enter_context(local), for_workers // most_workers
+
+
+def _start_resource_tracker() -> None:
+    """With SIGHUP blocked. A hang-up would kill it, and its successor would print a traceback for each lock."""
+    if hasattr(signal, "SIGHUP"):
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _client(address: str) -> distributed.Client:

@@ -16,7 +16,6 @@ import numpy as np
 from fuzzyseg import formats
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats.image import Image
-from fuzzyseg.formats.writing import holds
 from fuzzyseg.workflows.records import Record
 
 if TYPE_CHECKING:
@@ -147,7 +146,7 @@ class Reading:
         return replace(self, keep_rgb=channels == 3)
 
     def notes(self, dtype: np.dtype) -> list[str]:
-        if self.nodata is None or holds(dtype, self.nodata):
+        if self.nodata is None or formats.holds(dtype, self.nodata):
             return []
         return [f"--nodata {self.nodata:g} masks nothing: {dtype} samples cannot have that value"]
 

@@ -13,6 +13,7 @@ from typing import Any
 Record = dict[str, Any]
 
 AGREEMENT = ("sa", "me", "acc", "dice", "jaccard", "f_measure")
+AGAINST_A_TRUTH = (*AGREEMENT, "class_dice", "class_jaccard", "matches", "truth_labels")
 VALIDITY = ("vpc", "vpe", "vxb")
 FIDELITY = ("psnr", "mssim")
 METRICS = AGREEMENT + VALIDITY + FIDELITY
@@ -30,7 +31,7 @@ PER_CLASS = {
     "matches": "match",
 }
 _JSON_ONLY = ("estimates", "frames", "params", "version", "options")
-_OF_WHOLE_INPUT = (*METRICS, "frames", "log_base", "class_dice", "class_jaccard", "matches", "truth_labels")
+_OF_WHOLE_INPUT = (*AGAINST_A_TRUTH, *VALIDITY, *FIDELITY, "frames", "log_base")
 
 
 def to_json(record: Record) -> str:

@@ -94,6 +94,7 @@ def test_skipping_keeps_outputs_but_does_not_open_gates(fuzzyseg):
         ("-c 3", "-c 3", "center_3>190", 0),
         ("-c 2", "-c 3", "center_3>190", 3),
         ("-c 2", "-c 3", "converged==true", 3),
+        ("-c 3 --binary 3", "-c 3", "fraction_3<0.01", 3),
         ("-c 3 --binary 2,3", "-c 3 --binary 2,3", "fraction_3<0.4", 0),
         ("-c 3 --binary 2,3", "-c 3 --binary brightest", "fraction_3<0.4", 3),
     ],

@@ -16,9 +16,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 PATCHED = """
 import os, time
 from fuzzyseg import cli
-from fuzzyseg.formats import png
-save, parent = png.save, os.getpid()
-png.save = lambda *arguments: (save(*arguments), os.getpid() != parent and {})
+from fuzzyseg.formats import staging
+publish, parent = staging.publish, os.getpid()
+staging.publish = lambda *paths: (os.getpid() != parent and {}, publish(*paths))
 cli.main()
 """
 

@@ -135,3 +135,9 @@ def test_a_store_that_the_user_added_to_is_no_longer_ours(fuzzyseg):
     fuzzyseg(f"{SEGMENT} a.png -o x.zarr")
     save("x.zarr/notes.png")
     fuzzyseg(f"{SEGMENT} a.png -o x.zarr", code=2)
+
+
+def test_a_rerun_passes_over_its_own_figure(fuzzyseg):
+    save("a.png")
+    for _ in range(2):
+        assert fuzzyseg("compare *.png -c 3 --methods fcm --plot plot.png --json").record["runs"] == 1

@@ -59,6 +59,14 @@ def test_a_closed_stream_costs_only_what_was_bound_for_it(ending, code, printed,
 
 
 @posix
+def test_a_file_on_stdin_is_not_replaced():
+    before = save("a.png").read_bytes()
+    with Path("a.png").open("rb") as file:
+        run = subprocess.run([*SEGMENT, "-", "-o", "a.png", "--overwrite"], stdin=file, capture_output=True)
+    assert (run.returncode, Path("a.png").read_bytes()) == (2, before)
+
+
+@posix
 def test_a_full_disk_leaves_the_old_output():
     import resource
 
@@ -79,9 +87,9 @@ def test_a_full_disk_leaves_the_old_output():
 STALL_WHILE_WRITING = """
 import time
 from fuzzyseg import cli
-from fuzzyseg.formats import png
-save, calls = png.save, []
-png.save = lambda *arguments: (save(*arguments), calls.append(1), time.sleep(600 * (len(calls) > 1)))
+from fuzzyseg.formats import staging
+publish, calls = staging.publish, []
+staging.publish = lambda *paths: (time.sleep(600 * len(calls)), calls.append(1), publish(*paths))
 cli.main()
 """
 

@@ -38,6 +38,7 @@ from fuzzyseg.workflows.files import CONTENTS, DISCARD, DOCUMENTS, Files, defaul
 #: An output with no option given: it goes beside the input, or to stdout if that is stdin.
 BESIDE = ""
 _MAIN_OUTPUTS = ("labels", "binary", "noisy")
+_STDIN = Path("/dev/stdin")
 _TAGS = {"binary": "labels", "partial_volumes": "partial-volumes"}
 
 
@@ -110,7 +111,7 @@ def plan(
     is_batch = len(candidates) > 1 or any(candidate.item.is_found for candidate in candidates)
     for role, text in targets.items():
         _place(candidates, role, text, is_batch, suffix_for)
-    candidates = _without_earlier_outputs(candidates)
+    candidates = _without_earlier_outputs(candidates, run_outputs)
 
     written = [overwriting.Written(path, "an output of the whole run") for path in run_outputs]
     written += _outputs_of(candidates, bool(flags.get("skip_existing")))
@@ -193,12 +194,13 @@ def _without_companions(candidates: list[_Candidate]) -> list[_Candidate]:
     return [candidate for candidate in candidates if not entries or entry(candidate.item.path) not in entries]
 
 
-def _without_earlier_outputs(candidates: list[_Candidate]) -> list[_Candidate]:
+def _without_earlier_outputs(candidates: list[_Candidate], run_outputs: list[Path]) -> list[_Candidate]:
     """A rerun's glob also finds the last run's outputs. Any other input stays one, and so cannot be replaced."""
     by_name = defaultdict(list)
     for candidate in candidates:
         by_name[candidate.item.path.name].append(candidate)
-    earlier = set()
+    plots = [path for path in run_outputs if formats.signed_content(path) == "plot"]
+    earlier = {id(each) for path in plots for each in candidates if is_same(path, each.item.path)}
     for writer in candidates:
         outputs = [(role, path) for role, path in writer.outputs.items() if path]
         for role, path in outputs + writer.former_outputs:
@@ -288,6 +290,8 @@ def _check_format(path: Path, role: str) -> None:
 
 def _read_by(candidates: list[_Candidate]) -> Iterator[Path]:
     """Every file that the run reads, including the slices of a series or a stack."""
+    if any(each.item.name == STREAM for each in candidates) and _STDIN.is_file():
+        yield _STDIN
     sources = (path for each in candidates for path in (each.item.source, *each.companions))
     for path in dict.fromkeys(source for source in sources if isinstance(source, Path)):
         yield path
