@@ -83,6 +83,9 @@ def test_slices_give_no_z_step(tmp_path):
         )
     image = read_image(tmp_path)
     assert (image.spacing[1:], image.unit, image.geometry.z_step_unknown) == ((0.25, 0.25), "um", True)
+    formats.write(tmp_path / "labels.tif", labels_for(image), image, "labels")
+    assert formats.read_labels(tmp_path / "labels.tif").geometry.z_step_unknown
+    assert read_image(tmp_path).shape == image.shape  # the result is no slice
 
 
 @pytest.mark.parametrize("suffix", [".tif", ".ome.tif", ".nii", ".ome.zarr"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,24 +20,25 @@ _LINKS = ("sourcefilename", "sourcedataset", "dempath")
 
 def linked_files(path: Path) -> list[Path]:
     """A raster and every file that it refers to, which must all be local."""
-    files, waiting = {}, [path]
+    rasters: dict[Path, Path] = {}
+    others, waiting = [], [path]
     while waiting:
         file = waiting.pop()
-        if file.resolve() in files:
+        if rasters.setdefault(file.resolve(), file) is not file:
             continue
-        files[file.resolve()] = file
         kind = kinds.kind_of_file(file)
         if kind not in _SOURCE_KINDS:
             cause = "is not a TIFF, PNG, JPEG, ENVI or VRT file" if file.exists() else "does not exist"
             raise InputError(
                 f"it refers to {file}, which {cause}; mend that, or convert it with gdal_translate"
             )
-        extras = [*kinds.side_cars(file), *(kinds.envi_pair(file) if kind == "envi" else ())]
+        others += [*kinds.side_cars(file), *(kinds.envi_pair(file) if kind == "envi" else ())]
+        waiting += filter(
+            os.path.exists, (Path(f"{file}.msk"), Path(f"{file}.ovr"))
+        )  # any driver may open these
         for link, is_raster in _sources(file) if kind == "vrt" else ():
-            (waiting if is_raster else extras).append(link)
-        waiting += [car for end in (".msk", ".ovr") if (car := Path(f"{file}{end}")).exists()]
-        files |= {extra.resolve(): extra for extra in extras if extra not in waiting}
-    return list(files.values())
+            (waiting if is_raster else others).append(link)
+    return [*rasters.values(), *others]
 
 
 def _sources(vrt: Path) -> Iterator[tuple[Path, bool]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import struct
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +15,12 @@ from fuzzyseg.formats import pictures
 from fuzzyseg.formats.faults import silence_logger
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.pictures import png_chunks
-from fuzzyseg.formats.raster import Coding, Raster, Region, Source
+from fuzzyseg.formats.raster import Coding, Raster, Region, Source, open_binary
 from fuzzyseg.formats.raw import bytes_of
 
 _LONGEST_SIDE = 1_000_000  # libpng's limit
-_COLOUR_TYPES = {2: 4, 3: 2, 4: 6}  # by the number of channels
+_BANDS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type, palettes apart
+_COLOUR_TYPES = {bands: colour_type for colour_type, bands in _BANDS.items()}
 _CHUNK_BYTES = 1 << 20
 
 
@@ -28,17 +28,18 @@ def open_raster(source: Source) -> Raster:
     raster = pictures.open_raster(source)
     if max(raster.shape) > _LONGEST_SIDE:
         raise InputError(f"a PNG side may be at most {_LONGEST_SIDE:,} pixels long; convert it to TIFF")
-    picture = pictures.open_picture(io.BytesIO(png_chunks.without_notes(source, with_pixels=False)), "png")
-    bands, _, bits = str(picture.tile[0].args).partition(";")
-    is_deep, has_key = bits.startswith("16"), "transparency" in picture.info
-    if bands == "P" or "T" in raster.axes or not (has_key or (is_deep and len(bands) > 1)):
+    with open_binary(source) as file:
+        bits, colour_type = file.read(26)[24:]
+    bands = _BANDS.get(colour_type, 0)
+    has_key = bands in (1, 3) and raster.coding.has_alpha
+    if "T" in raster.axes or not (has_key or (bits == 16 and bands > 1)):
         return raster
-    channels = len(bands) + has_key  # a transparent colour is decoded as alpha
+    channels = bands + has_key  # a transparent colour is decoded as alpha
     return replace(
         raster,
         samples=_Pixels(source),
         shape=(*raster.shape[:2], channels),
-        dtype=np.dtype(np.uint16 if is_deep else np.uint8),
+        dtype=np.dtype(np.uint16 if bits == 16 else np.uint8),
         axes=raster.axes[:2] + "C",
         coding=Coding("rgb" if channels > 2 else None, alpha=None if channels == 3 else channels - 1),
     )

@@ -103,6 +103,8 @@ def _described(output: Output, axes: str, is_big: bool) -> tuple[str, dict[str, 
     )
     is_described = like.spacing in (None, printed)
     wants_ome = output.suffix.startswith(".ome") or (geometry.is_ome and like.kind == "tiff")
+    # ImageJ would take a missing z step for 1.
+    wants_ome |= like.spacing is not None and geometry.z_step_unknown and "Z" in axes
     if geometry.is_georeferenced or (is_described and not wants_ome and axes in ("YX", "YXS")):
         return "plain", options
     dialect = _dialect(output, axes, wants_ome, is_big)
