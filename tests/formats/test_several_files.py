@@ -43,6 +43,13 @@ def test_slices_serve_as_labels_and_as_time_points(tmp_path):
     np.testing.assert_array_equal(read_image(folder, axes="TYX").pixels[:, 0, 0], VOLUME)
 
 
+def test_earlier_results_among_the_slices_are_passed_over(tmp_path):
+    for path in list(save_slices(tmp_path).iterdir()):
+        image = read_image(path)
+        formats.write(path.with_suffix(".labels.png"), labels_for(image), image, "labels")
+    np.testing.assert_array_equal(read_image(tmp_path).pixels[0, 0], VOLUME)
+
+
 def test_a_block_opens_only_its_own_slices(tmp_path):
     stored = open_image(save_slices(tmp_path / "scan"))
     (tmp_path / "scan/run3_s10.png").write_bytes(b"")

@@ -31,7 +31,7 @@ def test_output_is_signed_with_its_provenance(tmp_path, name, channels, dtype):
     path, data = tmp_path / name, noise(1, channels, 1, 8, 9, dtype=dtype)
     formats.write(path, data, formats.Image(data, is_colour=channels == 3), "image", provenance=OPTIONS)
     assert formats.may_replace(path)
-    assert formats.signed_content(path) == "image"
+    assert formats.signed_content(path) == formats.signed_content(path.read_bytes()) == "image"
     assert formats.provenance_of(path) == {"version": __version__, "options": OPTIONS}
     assert formats.read_image(path).shape == data.shape
 

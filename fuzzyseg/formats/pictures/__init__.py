@@ -11,7 +11,6 @@ import struct
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import islice
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import imageio.v3 as iio
@@ -24,7 +23,7 @@ from PIL.ExifTags import Base
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import units
 from fuzzyseg.formats.image import Geometry
-from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of, kind_of_file
+from fuzzyseg.formats.kinds import HEAD_LENGTH, KIND_OF_SUFFIX, kind_of
 from fuzzyseg.formats.output import Output, label_palette
 from fuzzyseg.formats.pictures import png_chunks
 from fuzzyseg.formats.raster import Coding, Raster, Region, Source, open_binary
@@ -154,9 +153,9 @@ class _Frames:
                 return next(reader.iter(mode=mode))[region]
 
 
-def read_signature(path: Path) -> str | None:
-    with path.open("rb") as file:
-        return open_picture(file, str(kind_of_file(path))).getexif().get(Base.Software)
+def read_signature(source: Source) -> str | None:
+    with open_binary(source) as file:
+        return open_picture(file, str(kind_of(file.read(HEAD_LENGTH)))).getexif().get(Base.Software)
 
 
 def axes_for(output: Output) -> str:

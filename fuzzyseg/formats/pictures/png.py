@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -59,8 +58,8 @@ class _Pixels:
             raise ValueError("the PNG's pixels cannot be decoded") from None
 
 
-def read_signature(path: Path) -> str | None:
-    return png_chunks.text(path, b"Software")
+def read_signature(source: Source) -> str | None:
+    return png_chunks.text(source, b"Software")
 
 
 def axes_for(output: Output) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -46,8 +45,8 @@ class _Text:
         return values.reshape(self.array.shape)[region]
 
 
-def read_signature(path: Path) -> str:
-    with path.open("rb") as file:
+def read_signature(source: Source) -> str:
+    with open_binary(source) as file:
         return file.read(_LONGEST_HEADER).split(b"\n")[1].decode().removeprefix("# ")
 
 

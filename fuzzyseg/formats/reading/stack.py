@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import itertools
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -34,13 +34,16 @@ def slice_files(path: Path) -> list[Path]:
     files = _images(path)
     if not files:
         raise InputError("no such file, and no image matches it; check the path")
-    patterns = {file: _NUMBER.sub("#", str(file).lower()) for file in files}
-    usual = Counter(patterns.values()).most_common(1)[0][0]
-    if strays := [file for file in files if patterns[file] != usual and not signed_content(file)]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[_NUMBER.sub("#", str(file).lower())].append(file)
+    # The results of earlier runs may lie among the slices, and be as many.
+    usual = max(groups, key=lambda pattern: (len(groups[pattern]), not signed_content(groups[pattern][0])))
+    files = groups.pop(usual)
+    if strays := [file for file in itertools.chain(*groups.values()) if not signed_content(file)]:
         raise InputError(
             f"{strays[0].name} is not named like the slices ({Path(usual).name}); move it, or give a quoted glob"
         )
-    files = [file for file in files if patterns[file] == usual]  # without the results of an earlier run
     numbers = {file: list(map(int, _NUMBER.findall(str(file)))) for file in files}
     files.sort(key=numbers.__getitem__)
     # The first number that varies counts the slices. Later ones may be a position or a time.

@@ -12,6 +12,7 @@ import tifffile
 
 from fuzzyseg.formats import units
 from fuzzyseg.formats.output import Output, label_palette
+from fuzzyseg.formats.raster import Source, open_binary
 from fuzzyseg.formats.raw import RawArray
 
 GDAL_NODATA = 42113
@@ -22,8 +23,8 @@ _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _FIXED_UUID = "urn:uuid:00000000-0000-4000-8000-000000000000"  # tifffile would write the time and MAC address
 
 
-def read_signature(path: Path) -> str:
-    with tifffile.TiffFile(path, _multifile=False) as tiff:
+def read_signature(source: Source) -> str:
+    with open_binary(source) as file, tifffile.TiffFile(file, _multifile=False) as tiff:
         return tiff.pages.first.software
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from fuzzyseg.formats import kinds
 from fuzzyseg.formats.faults import silence_warnings
+from fuzzyseg.formats.raster import Source, open_binary
 from fuzzyseg.formats.staging import is_device_or_pipe
 
 _WITHOUT_ROOM = (".npy", ".bmp", ".csv", ".md", ".tex", ".txt")
@@ -34,31 +35,34 @@ def may_replace(path: Path) -> bool:
         return False
 
 
-def signed_content(path: Path) -> str | None:
+def signed_content(source: Source) -> str | None:
     """What fuzzyseg wrote there ("labels", "image", ...), or None if it did not."""
-    match = _signature(path)
+    match = _signature(source)
     return match and match[1]
 
 
-def provenance_of(path: Path) -> dict[str, Any] | None:
+def provenance_of(source: Source) -> dict[str, Any] | None:
     """The version and options that an image output was written with."""
-    match = _signature(path)
+    match = _signature(source)
     return json.loads(match[2]) if match and match[2] else None
 
 
-def _signature(path: Path) -> re.Match[str] | None:
+def _signature(source: Source) -> re.Match[str] | None:
     silence_warnings()
     try:
-        kind = "zarr" if path.is_dir() else kinds.kind_of_file(path)
-        text = kinds.module_for(kind).read_signature(path) if kind else _document_signature(path)
+        if isinstance(source, Path) and is_device_or_pipe(source):  # looking would use up its bytes
+            return None
+        kind = kinds.kind_of(source) if isinstance(source, bytes) else kinds.kind_of_file(source)
+        kind = "zarr" if isinstance(source, Path) and source.is_dir() else kind
+        text = kinds.module_for(kind).read_signature(source) if kind else _document_signature(source)
     except Exception:  # what cannot be read, or has no place for a signature, is not known to be ours
         return None
     return _SIGNATURE.fullmatch(text or "")
 
 
-def _document_signature(path: Path) -> str | None:
-    with path.open("rb") as file:
+def _document_signature(source: Source) -> str | None:
+    with open_binary(source) as file:
         start = file.read(_DOCUMENT_END)
-        file.seek(max(len(start), path.stat().st_size - _DOCUMENT_END))
+        file.seek(max(len(start), file.seek(0, os.SEEK_END) - _DOCUMENT_END))
         maker = _MAKER.search(start + file.read())
     return maker and f"fuzzyseg {maker[1].decode()}"
