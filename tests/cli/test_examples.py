@@ -1,13 +1,17 @@
 import csv
+import json
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
+import rasterio.features
+import rasterio.warp
 
 from tests.cli.conftest import listing, load
 
@@ -24,7 +28,9 @@ def make(folder, *arguments, **variables):
     ]
     run = subprocess.run(
         ["make", "-s", "-j2", "-C", folder, *tools, *arguments],
-        env=os.environ | variables,
+        env=os.environ
+        | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+        | variables,
         capture_output=True,
     )
     assert run.returncode == 0, run.stderr.decode()
@@ -48,6 +54,29 @@ def test_the_worked_examples():
         rasterio.open("out/scans/scene.tif") as scene,
     ):
         assert (labels.crs.to_epsg(), labels.transform, labels.nodata) == (32632, scene.transform, 0)
+
+
+def table(name):
+    return list(csv.DictReader(Path("out", name).read_text().splitlines()))
+
+
+def test_the_recipes():
+    make(EXAMPLES, "recipes")
+    assert [int(row["count"]) for row in table("wells_to_counts/counts.csv")] == [8, 20, 35, 0]
+    areas = [float(row["area"]) for row in table("wells_to_counts/nuclei.csv")]
+    assert (len(areas), np.median(areas)) == (63, pytest.approx(np.pi * (8 * 0.65) ** 2, rel=0.08))
+    assert Path("out/wells_to_counts/check.html").read_text().count("<article") == 4
+
+    (core,), slices = table("slices_to_porosity/core.csv"), table("slices_to_porosity/slices.csv")
+    assert (float(core["fraction"]), core["unit"]) == (pytest.approx(0.2, abs=0.01), "um^3")
+    assert np.mean([float(row["fraction"]) for row in slices]) == pytest.approx(float(core["fraction"]))
+    assert len(slices) == 40
+
+    lakes = json.loads(Path("out/bands_to_polygons/lakes.geojson").read_text())["features"]
+    with rasterio.open("out/scans/scene.truth.tif") as truth:
+        shapes = rasterio.warp.transform_geom("EPSG:4326", truth.crs, [lake["geometry"] for lake in lakes])
+        inside = rasterio.features.rasterize(shapes, truth.shape, transform=truth.transform)
+        assert np.mean(inside == (truth.read(1) == 1)) > 0.98
 
 
 def test_a_papers_experiment(folder):
