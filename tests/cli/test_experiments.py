@@ -149,6 +149,8 @@ def test_options_go_to_the_methods_that_take_them(fuzzyseg):
     usual, crisper = (fuzzyseg(f"{compare} {option}").records for option in ("", "--fuzziness 1.5"))
     assert crisper[0]["vpc"] == usual[0]["vpc"]
     assert crisper[1]["vpc"] > usual[1]["vpc"]
+    protocol = fuzzyseg(f"{compare} --init random --stop objective --tol 1e9").records
+    assert (protocol[0]["vpc"], protocol[1]["iterations"]) == (usual[0]["vpc"], 1)
     assert "the methods have no" in fuzzyseg(f"{compare} --param b=0.2", code=2).err
 
 

@@ -83,6 +83,13 @@ def test_a_plug_in_that_cannot_load_costs_one_message(fuzzyseg, plug_in, source,
     assert not fuzzyseg("compare a.png -c 3 --methods fcm,sound").err
 
 
+def test_all_methods_includes_the_plug_ins_that_load(fuzzyseg, plug_in, monkeypatch):
+    monkeypatch.setattr("fuzzyseg.methods.registry.built_in", list)
+    plug_in("broken", "import no_such_module"), plug_in("sound", PLAIN.format("sound"))
+    run = fuzzyseg("compare a.png -c 3 --methods all --json")
+    assert (run.record["method"], len(run.err.splitlines())) == ("sound", 1)
+
+
 def test_a_plug_in_that_fails_at_work_loses_only_its_row(fuzzyseg, plug_in, monkeypatch):
     monkeypatch.delenv("FUZZYSEG_DEBUG")
     source = "import fuzzyseg\nclass Bad(fuzzyseg.NumpyFcm):\n    costs = lambda *_: 1 / 0\n"

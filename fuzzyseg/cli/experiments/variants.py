@@ -31,6 +31,13 @@ def variants(flags: Flags, names: Sequence[str], *, named: bool) -> list[Variant
     for method in methods:
         own = {parameter.name for parameter in method.parameters} | (params.keys() - known)
         taken = [name for name in params if name in own]
+        fitting = options.fitting_from(flags)
+        if method not in has_fuzziness:  # nor has it the papers' starts and rules, whose `tol` is another
+            fitting |= {
+                "init": None,
+                "stop": None,
+                "tol": flags["tol"] if flags["stop"] in (None, "centers") else None,
+            }
         choices: list[Any] = [
             counts,
             windows if method in has_window else [None],
@@ -44,6 +51,6 @@ def variants(flags: Flags, names: Sequence[str], *, named: bool) -> list[Variant
             words += [f"m={fuzziness:.12g}"] if fuzziness and len(exponents) > 1 else []
             words += [f"{name}={value}" for name, value in given.items()]
             keywords = {"classes": classes, "window": window, "fuzziness": fuzziness, "params": given}
-            settings = make_options(method=method.name, **options.fitting_from(flags) | keywords)
+            settings = make_options(method=method.name, **fitting | keywords)
             rows.append(Variant(" ".join(words), settings))
     return rows
