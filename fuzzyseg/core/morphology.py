@@ -82,9 +82,9 @@ def _scan(marker: Planes, limit: Planes, span: tuple, neighbours: tuple, directi
                 own[x] = near[x] if near[x] > own[x] else own[x]
         value = marker[first - 1 if direction > 0 else first + count]
         for step in range(count):
-            x = np.uint64(step if direction > 0 else count - 1 - step)
-            value = own[x] if own[x] > value else value
-            own[x] = value = ceiling[x] if ceiling[x] < value else value
+            at = np.uint64(step if direction > 0 else count - 1 - step)
+            value = own[at] if own[at] > value else value
+            own[at] = value = ceiling[at] if ceiling[at] < value else value
 
 
 @kernel

@@ -189,7 +189,7 @@ class PatchFcm(Iterative):
 
 
 _READING = "Intensities are on 0..255, and a class's grey level is the mean of its patch."
-_method = partial(Method, holds_patches=True, plane_count=(2, 2), gpu=True)
+_method = partial(Method, plane_count=(2, 2, 1), gpu=True)
 
 METHODS = [
     _method(
