@@ -119,6 +119,7 @@ def _read(job: MeasureJob, claim: memory.Claim) -> _Scene:
         image = np.broadcast_to(image, (labels.shape[0], *image.shape[1:]))
     values, choice = labels.pixels[:, 0], job.classes
     source: Any = files.source
+    source = formats.slice_files(source)[0] if labels.kind == "stack" else source
     is_ours = formats.signed_content(source) == "labels"
     if is_ours and (formats.provenance_of(source) or {}).get("options", {}).get("numbered"):
         choice = choice or "all"

@@ -139,6 +139,16 @@ def test_a_folder_of_slices_is_a_volume(fuzzyseg):
     assert (record["count"], record["volume"], record["unit"]) == (3, 412 * 4, "mm^3")
 
 
+def test_labels_are_known_as_ours_in_a_stack_and_from_a_pipe(fuzzyseg, monkeypatch):
+    for z in (1, 2):
+        save(f"well{z}.png", SHAPES * 0 + 9)
+    fuzzyseg("segment well1.png well2.png -c 2 --method fcm -o labels/")
+    assert fuzzyseg("measure labels --stack --json").record["count"] == 0
+    with Path("labels/well1.labels.png").open() as piped:
+        monkeypatch.setattr("sys.stdin", piped)
+        assert fuzzyseg("measure - --json").record["count"] == 0
+
+
 def test_a_local_grid_keeps_its_coordinates(fuzzyseg):
     save_geotiff("a.tif", SHAPES[None], crs='LOCAL_CS["site",UNIT["metre",1]]')
     fuzzyseg("measure a.tif --polygons p.geojson")
