@@ -156,3 +156,5 @@ def test_a_glob_of_side_inputs_pairs_by_stem(fuzzyseg):
     run = fuzzyseg(f"{SEGMENT} ?.png --truth truths/*.tif --json", code=1)
     assert [record["sa"] for record in run.records] == [1, 1]
     assert "c.png: --truth truths/*.tif holds no c.*" in run.err
+    Path("truths/b.tif").unlink()
+    assert fuzzyseg(f"{SEGMENT} ?.png --truth truths/*.tif --json", code=1).record["input"] == "a.png"

@@ -55,6 +55,8 @@ def test_a_stacks_faults_name_the_file_and_its_slices_are_never_replaced(fuzzyse
     assert (
         "which this run reads" in fuzzyseg(f"{SEGMENT} --stack scan -o scan/s3.tif --overwrite", code=2).err
     )
+    Path("scan/previews").mkdir()
+    assert "both the folder" in fuzzyseg(f"{SEGMENT} --stack scan/*", code=1).err
     Path("scan/s5.tif").unlink()
     assert "between s4.tif and s6.tif" in fuzzyseg(f"{SEGMENT} --stack scan", code=1).err
 

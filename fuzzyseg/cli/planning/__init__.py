@@ -98,7 +98,7 @@ def plan(
     everything = [_Candidate(item) for item in _find_all(console, arguments, stacks)]
     for role, text in [*(sides or {}).items(), *(("with", text) for text in flags.get("joined", ()))]:
         if text is not None:
-            _pair(everything, SideInput(role, text, tags, stacks))
+            _pair(everything, SideInput(role, text, tags, stacks, (each.item for each in everything)))
     candidates = _without_companions(everything)
     if scribbles := (sides or {}).get("scribbles"):
         _settle_scribbles(candidates, scribbles)

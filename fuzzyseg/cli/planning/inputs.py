@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +79,14 @@ def find_stacks(argument: str) -> list[Input]:
     if not matches:
         raise InputError("no such folder, and no file matches it as a pattern; check the name")
     if folders := [match for match in matches if match.is_dir()]:
+        images = (
+            path for path in filter(formats.looks_like_image, matches) if not formats.signed_content(path)
+        )
+        if image := next(images, None):
+            raise InputError(
+                f"it matches both the folder {folders[0]} and the image {image}; "
+                "give a glob for the slices alone, or for the folders alone"
+            )
         return [Input(str(folder), folder, is_found=True) for folder in folders]
     if len(parents := {match.parent for match in matches}) > 1 and len(parents) < len(matches):
         patterns = [folder / path.name for folder in sorted(parents)]
@@ -136,11 +144,14 @@ class Unpaired(InputError):
 class SideInput:
     """The value of an option such as --truth: one file for all inputs, a template, a glob or a folder.
 
-    With `stacks`, a folder or a glob of several files may also be the slices of one image.
+    `inputs` are all those of the run. With `stacks`, a folder or a glob of several files may also be the slices of one image.
     """
 
-    def __init__(self, role: str, text: str, tags: tuple[str, ...], stacks: bool = False) -> None:
+    def __init__(
+        self, role: str, text: str, tags: tuple[str, ...], stacks: bool, inputs: Iterable[Input]
+    ) -> None:
         self.role, self.text, self.tags, self.stacks = role, text, tags, stacks
+        self._inputs = {item.stem: item.path for item in inputs}
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def for_input(self, item: Input) -> Path:
@@ -161,9 +172,17 @@ class SideInput:
         for pattern in (fill(self.text, item, stem, glob.escape) for stem in stems):
             groups = self._by_stem(pattern).values()
             others = (path for group in groups for path in group if not is_same(path, item.path))
-            if first := list(itertools.islice(others, 2)):
-                return first[0] if len(first) == 1 else self._among(pattern, item, stems, first)
-        raise Unpaired(f"--{self.role} {paths[-1]}: no file matches it; check the pattern")
+            first = list(itertools.islice(others, 2))
+            if len(first) > 1:
+                return self._among(pattern, item, stems, first)
+            if first and not self._is_anothers(first[0], item):
+                return first[0]
+        raise Unpaired(f"--{self.role} {paths[-1]}: no file matches it for this input; check the pattern")
+
+    def _is_anothers(self, path: Path, item: Input) -> bool:
+        """Whether it is named after another input, so that being a glob's only match does not make it shared."""
+        stem = formats.stem(path).removesuffix(f".{self.role}")
+        return stem != item.stem and stem in self._inputs and not is_same(self._inputs[stem], path)
 
     @functools.cached_property
     def _is_folder(self) -> bool:
