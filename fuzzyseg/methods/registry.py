@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
-from fuzzyseg.engine.method import Method
+from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.errors import UsageError
 
 DEFAULT_METHOD = "adaptive"
@@ -50,11 +50,7 @@ def plug_ins() -> PlugIns:
     found, taken = PlugIns({}, {}), {method.name for method in built_in()} | {*_UNLISTED}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value)):
         try:
-            method = point.load()
-            if not isinstance(method, Method):
-                raise TypeError(f"it is a {type(method).__name__}, not a fuzzyseg.Method")
-            if not isinstance(method.name, str) or method.name in ("", "all") or "," in method.name:
-                raise ValueError(f"--methods could not take the name {method.name!r}")
+            method = _checked(point.load())
             if method.name in taken or method.name in found.methods:
                 raise ValueError(f"the name {method.name} is taken")
             found.methods[method.name] = method
@@ -63,6 +59,21 @@ def plug_ins() -> PlugIns:
                 f"the plug-in {point.name} ({point.value}) is left out: {type(error).__name__}: {error}"
             )
     return found
+
+
+def _checked(method: object) -> Method:
+    """Catches the slips that would otherwise break the listing of every method."""
+    if not isinstance(method, Method):
+        raise TypeError(f"it is a {type(method).__name__}, not a fuzzyseg.Method")
+    if not all(isinstance(text, str) for text in (method.name, method.summary, method.use, method.citation)):
+        raise TypeError("its name, summary, use and citation must be text")
+    if method.name in ("", "all") or "," in method.name:
+        raise ValueError(f"a list of methods could not hold the name {method.name!r}")
+    if not (
+        isinstance(method.parameters, Sequence) and all(isinstance(p, Parameter) for p in method.parameters)
+    ):
+        raise TypeError("its parameters must be a tuple of fuzzyseg.Parameter")
+    return method
 
 
 def _each_method() -> Iterator[Method]:

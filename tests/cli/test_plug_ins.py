@@ -70,7 +70,9 @@ def test_the_documented_plug_in_installs_and_the_commands_know_it(fuzzyseg, fold
         ("", "METHOD"),
         ("METHOD = 3", "not a fuzzyseg.Method"),
         (PLAIN.format("fcm"), "the name fcm is taken"),
-        (PLAIN.format(None), "name"),
+        (PLAIN.format(None), "must be text"),
+        (PLAIN.format("a,b"), "could not hold"),
+        (PLAIN.format("a")[:-1] + ", parameters=fuzzyseg.Parameter('b', 1, ''))", "a tuple of"),
     ],
 )
 def test_a_plug_in_that_cannot_load_costs_one_message(fuzzyseg, plug_in, source, cause):
