@@ -67,16 +67,6 @@ def plane() -> None:
     print(f"Under 512M with -j 32, --json and an empty kernel cache: {peak / _MEBIBYTE:.0f} MiB\n")
 
 
-def other_methods() -> None:
-    source, agreements = _write("plane.tif", (2048, 2048)), []
-    methods = ("kfcm-s1", "kwflicm", "sfcm", "fcm-gf", "wipfcm", "icdfcm", "gf-kfcm")
-    for method in methods:
-        _segment(source, "whole.tif", method, "20G")
-        _segment(source, "chunked.tif", method, "256M")
-        agreements.append(_agreement())
-    timing.print_table(["2048x2048", *methods], [["same labels, %", *agreements]])
-
-
 def volume() -> None:
     source, rows = _write("volume.tif", VOLUME), []
     for method in ("adaptive", "agwrfcm"):
@@ -88,5 +78,4 @@ def volume() -> None:
 
 def report() -> None:
     plane()
-    other_methods()
     volume()

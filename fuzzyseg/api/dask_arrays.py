@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,23 +15,33 @@ from dask.task_spec import TaskRef
 
 from fuzzyseg.api.segmentation import Segmentation
 from fuzzyseg.engine import driver
-from fuzzyseg.engine.blocks import Box, Halo, Shape, Summand, margins, with_halo
+from fuzzyseg.engine.blocks import (
+    VOLUME_BLOCK,
+    Box,
+    Halo,
+    Shape,
+    Summand,
+    block_shape,
+    is_large,
+    margins,
+    with_halo,
+)
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.graphs import sum_over
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.runtime.threads import thread_count, use_threads
 
-# A task has to outweigh its scheduling, and every thread holds the working planes of one.
-_PLANE_BLOCK, _VOLUME_BLOCK = (1, 1024, 2048), (128, 128, 256)
+# A task has to outweigh its scheduling. It takes whole blocks, cut as they are in an array in memory.
+_PLANE_CHUNK, _VOLUME_CHUNK = (1, 1024, 2048), VOLUME_BLOCK
 
 
 @dataclass(frozen=True)
-class _OnBlock:
-    """Calls a function of a frame on the arrays of one block."""
+class _OnChunk:
+    """Calls a function of a frame on the arrays of one chunk."""
 
     function: Callable[[Frame], Any]
     lengths: tuple[Shape, ...]
-    """Of the blocks along each axis."""
+    """Of the chunks along each axis."""
     halo: Halo
     names: tuple[str, ...]
     bare: Frame
@@ -45,7 +56,7 @@ class _OnBlock:
         sides = dict(zip(self.names, map(np.asarray, arrays), strict=True))
         pixels, (valid,) = sides.pop("pixels"), sides.pop("valid", [None])
         origin = tuple(side.start for side in outer)
-        with use_threads(1):  # Dask runs a block on each core
+        with use_threads(1):  # Dask runs a chunk on each core
             return self.function(
                 replace(self.bare, pixels=pixels, valid=valid, sides=sides, origin=origin, own=own)
             )
@@ -55,7 +66,7 @@ class _OnBlock:
 
 
 def _lengths(size: int, step: int, halo: int) -> Shape:
-    """Dask takes a halo from the next block alone, so no block may be thinner than that."""
+    """Dask takes a halo from the next chunk alone, so no chunk may be thinner than that."""
     step *= halo // step + 1
     starts = range(0, max(size - halo, 1), step)
     return (step,) * (len(starts) - 1) + (size - starts[-1],)
@@ -70,6 +81,10 @@ class DaskSource(Source):
     def shape(self) -> Shape:
         return self.frame.shape
 
+    @property
+    def block(self) -> Shape:
+        return block_shape(self.shape) if is_large(self.shape) else self.shape
+
     def read(self, box: Box) -> Frame:
         part = self.frame.read(box)
         pixels, valid, sides = dask.compute(part.pixels, part.valid, part.sides, num_workers=thread_count())
@@ -79,26 +94,27 @@ class DaskSource(Source):
         return self.lazy_total(function, halo).compute(num_workers=thread_count())
 
     def lazy_total(self, function: Callable[[Frame], Any], halo: Halo) -> Any:
-        on_block, arrays = self._cut(function, halo)
+        on_chunk, arrays = self._cut(operator.methodcaller("total_over", function, halo, self.block, 1), halo)
         inputs = {key: task for array in arrays for key, task in array.dask.items()}
         arguments = [
             (index, *(TaskRef((array.name, *index)) for array in arrays))
             for index in np.ndindex(arrays[0].numblocks)
         ]
-        return sum_over(on_block.at, arguments, inputs)
+        return sum_over(on_chunk.at, arguments, inputs)
 
     def lazy_map(
         self, function: Callable[[Frame], np.ndarray], halo: Halo, count: int, dtype: Any
     ) -> da.Array:
-        """The (count, z, y, x) array that `function` makes block by block, in the chunks of the image."""
-        on_block, arrays = self._cut(function, halo)
-        chunks, meta = ((count,), *on_block.lengths), np.empty((0,) * 4, dtype)
-        planes = da.map_blocks(on_block.__call__, *arrays, token="segment", chunks=chunks, meta=meta)
+        """The (count, z, y, x) array that `function` makes piece by piece, in the image's own chunks."""
+        on_chunk, arrays = self._cut(function, halo)
+        chunks, meta = ((count,), *on_chunk.lengths), np.empty((0,) * 4, dtype)
+        planes = da.map_blocks(on_chunk.__call__, *arrays, token="segment", chunks=chunks, meta=meta)
         return planes.rechunk((count, *self.frame.pixels.chunks[1:]))
 
-    def _cut(self, function: Callable[[Frame], Any], halo: Halo) -> tuple[_OnBlock, list[da.Array]]:
-        frame, block = self.frame, _VOLUME_BLOCK if self.shape[0] > 1 else _PLANE_BLOCK
-        lengths = tuple(map(_lengths, self.shape, block, margins(halo)))
+    def _cut(self, function: Callable[[Frame], Any], halo: Halo) -> tuple[_OnChunk, list[da.Array]]:
+        frame, chunk = self.frame, _VOLUME_CHUNK if self.shape[0] > 1 else _PLANE_CHUNK
+        chunk = chunk if is_large(self.shape) else self.shape
+        lengths = tuple(map(_lengths, self.shape, chunk, margins(halo)))
         depth = (
             0,
             *(margin * (len(steps) > 1) for margin, steps in zip(margins(halo), lengths, strict=True)),
@@ -112,11 +128,11 @@ class DaskSource(Source):
             {} if frame.valid is None else {"valid": frame.valid[None]}
         )
         bare = replace(frame, pixels=None, valid=None, sides={})
-        return _OnBlock(function, lengths, halo, tuple(arrays), bare), list(map(overlapping, arrays.values()))
+        return _OnChunk(function, lengths, halo, tuple(arrays), bare), list(map(overlapping, arrays.values()))
 
 
-def _block_map(model: FittedModel, name: str, block: Frame) -> np.ndarray:
-    return driver.results_of(model, block, [name])[0][name][:, *block.inner]
+def _chunk_map(model: FittedModel, name: str, block: Shape, chunk: Frame) -> np.ndarray:
+    return driver.apply_in_memory(model, chunk, [name], block, 1)[0][name]
 
 
 def _block_sum(model: FittedModel, name: str, block: Frame) -> Any:
@@ -138,7 +154,7 @@ class LazySegmentation(Segmentation):
             else:
                 count, dtype = planes.get(name, model.classes), np.uint8 if name == "labels" else np.float32
                 self._maps[name] = source.lazy_map(
-                    functools.partial(_block_map, model, name), model.halo, count, dtype
+                    functools.partial(_chunk_map, model, name, source.block), model.halo, count, dtype
                 )
 
     def _repr_png_(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from fuzzyseg.api.arrays import Layout
 from fuzzyseg.api.model import Model
 from fuzzyseg.engine import driver
-from fuzzyseg.engine.blocks import Sums
+from fuzzyseg.engine.blocks import Sums, block_shape
 from fuzzyseg.engine.driver import Maps
 from fuzzyseg.engine.frame import Source
 from fuzzyseg.engine.memory import blocks_at_once
@@ -157,7 +157,7 @@ class Segmentation:
         applying = Options(method=self.model.method, model=self.model, device=self._device)
         if applying.labels_by_blocks(frame.shape):
             at_once = blocks_at_once(frame.pixels.shape, applying, outputs, thread_count())
-            maps, sums = driver.apply_in_memory(self.model, frame, outputs, at_once)
+            maps, sums = driver.apply_in_memory(self.model, frame, outputs, block_shape(frame.shape), at_once)
         else:
             maps, sums = driver.results_of(self.model, frame, outputs, self._whole_solver())
         if not frame.is_on_gpu:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg.core.fuzzy import squared_distance
-from fuzzyseg.engine.blocks import Halo, Sums, block_shape, widened
+from fuzzyseg.engine.blocks import Halo, Shape, Sums, shifted, widened
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.solvers.base import Solver
@@ -41,21 +41,21 @@ def _label_and_deliver(model: FittedModel, outputs: Collection[str], deliver: De
 
 
 def apply_in_memory(
-    model: FittedModel, frame: Frame, outputs: Collection[str], at_once: int
+    model: FittedModel, frame: Frame, outputs: Collection[str], block: Shape, at_once: int
 ) -> tuple[Maps, Sums]:
+    """The maps and sums of a frame's own pixels, from up to `at_once` blocks at a time."""
     whole: Maps = {}
+    shape, back = [side.stop - side.start for side in frame.place], [-side.start for side in frame.place]
 
-    def store(block: Frame, maps: Maps) -> Sums:
-        for name, part in maps.items():
-            if name not in whole:
-                whole.setdefault(
-                    name, np.empty((len(part), *frame.shape), part.dtype)
-                )  # threads may race here
-            whole[name][:, *block.place] = part[:, *block.inner]
+    def store(part: Frame, maps: Maps) -> Sums:
+        for name, planes in maps.items():
+            if name not in whole:  # two threads may both find it missing
+                whole.setdefault(name, np.empty((len(planes), *shape), planes.dtype))
+            whole[name][:, *shifted(part.place, back)] = planes[:, *part.inner]
         return Sums()
 
     task = functools.partial(_label_and_deliver, model, outputs, store)
-    return whole, frame.total_over(task, model.halo, block_shape(frame.shape), at_once)
+    return whole, frame.total_over(task, model.halo, block, at_once)
 
 
 def results_of(

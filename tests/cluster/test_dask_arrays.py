@@ -11,10 +11,10 @@ from tests.cluster.conftest import PLANE, VOLUME, winding
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    # The last row of blocks is thinner than a halo.
-    monkeypatch.setattr(dask_arrays, "_PLANE_BLOCK", (1, 1088 // 2, 512))
-    monkeypatch.setattr(dask_arrays, "_VOLUME_BLOCK", (32, 64, 128))
+def small_chunks(monkeypatch):
+    # The last row of chunks is thinner than a halo.
+    monkeypatch.setattr(dask_arrays, "_PLANE_CHUNK", (1, 1088 // 2, 512))
+    monkeypatch.setattr(dask_arrays, "_VOLUME_CHUNK", (32, 64, 128))
 
 
 @pytest.mark.parametrize("method", ["adaptive", "agwrfcm"])
