@@ -11,6 +11,7 @@ _OME_NAMES = {  # short name: (OME-TIFF, OME-Zarr, millimetres)
     "mm": ("mm", "millimeter", 1.0),
     "cm": ("cm", "centimeter", 10.0),
     "m": ("m", "meter", 1e3),
+    "km": ("km", "kilometer", 1e6),
     "in": ("in", "inch", 25.4),
     "ft": ("ft", "foot", 304.8),
     "angstrom": ("Å", "angstrom", 1e-7),

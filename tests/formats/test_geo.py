@@ -268,6 +268,19 @@ def test_a_grid_that_is_true_to_scale_keeps_its_own_steps(tmp_path, crs, origin,
     )
 
 
+def test_a_map_may_reach_past_the_edge_of_the_earth(tmp_path):
+    poles = read_image(
+        save_geotiff(tmp_path / "a.tif", BANDS, crs="EPSG:4326", transform=from_origin(0, 90.5, 1, 1))
+    )
+    area = poles.geometry.area_scale(39, 0) * poles.spacing[1] * poles.spacing[2]
+    assert area == pytest.approx(zone_area(50.5, 51.5, 1), rel=1e-3)
+    place = {"crs": "+proj=ortho +ellps=WGS84", "transform": from_origin(-7.5e6, 6e6, 3e5, 3e5)}
+    disc = read_image(save_geotiff(tmp_path / "a.tif", BANDS, **place))
+    assert disc.geometry.area_scale(19.5, 35) == pytest.approx(
+        1 / math.sqrt(1 - (10.5 * 3e5 / 6_378_137) ** 2), rel=0.02
+    )
+
+
 def test_control_points_are_kept(tmp_path):
     points = [GroundControlPoint(y, x, 10 + x / 99, 50 - y / 99) for y, x in [(0, 0), (0, 50), (40, 0)]]
     image = read_image(save_geotiff(tmp_path / "a.tif", BANDS, gcps=points, crs="EPSG:4326", transform=None))

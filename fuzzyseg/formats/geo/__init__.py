@@ -155,7 +155,7 @@ def _placed(raster: Raster, dataset: Any) -> Raster:
     if not dataset.transform.is_identity or dataset.crs:
         affine = np.eye(4)
         affine[:2, [0, 1, 3]] = np.reshape(dataset.transform, (3, 3))[:2]
-        if dataset.crs:
+        if dataset.crs and not dataset.transform.is_identity:
             spacing, unit, area_scale = ground_size(dataset.crs, dataset.transform, dataset.shape)
     elif not control:
         return raster
@@ -165,6 +165,7 @@ def _placed(raster: Raster, dataset: Any) -> Raster:
         crs=dataset.crs.to_wkt() if dataset.crs else None,
         map_control=control,
         area_scale=area_scale,
+        z_step_unknown=True,
     )
     return replace(raster, spacing=spacing, unit=unit, geometry=geometry)
 

@@ -40,22 +40,30 @@ def ground_size(
 
 def _measured(crs: Any, transform: Any, shape: tuple[int, int]) -> AreaScale | None:
     """With areas in square metres for scales. None for a system that is not on the Earth."""
+
+    def sizes_at(rows: Any, columns: Any) -> np.ndarray:
+        """Area, height and width, from the middles of each pixel's top, bottom, left and right sides."""
+        y = np.reshape(rows, (-1, 1)) + np.reshape([0, 1, 0.5, 0.5], (4, 1, 1))
+        x = columns + np.reshape([0.5, 0.5, 0, 1], (4, 1, 1))
+        east, north = (a * x + b * y + c for a, b, c in (transform[:3], transform[3:6]))
+        north = north.clip(-90, 90) if crs.is_geographic else north  # a grid may have centres on the poles
+        try:
+            points = warp.transform(crs, _EARTH_CENTRED, east.ravel(), north.ravel(), np.zeros(east.size))
+        except Exception:  # rasterio does not export the classes of GDAL's errors
+            points = np.full((3, east.size), np.nan)
+        top, bottom, left, right = np.transpose(points).reshape(*east.shape, 3)
+        with np.errstate(invalid="ignore"):
+            down, across = bottom - top, right - left
+            return np.linalg.norm([np.cross(down, across), down, across], axis=-1)
+
     rows, columns = (np.linspace(0, max(length - 1, 1), n) for length, n in zip(shape, _NODES, strict=True))
-    # The middles of each pixel's top, bottom, left and right sides.
-    y = rows[:, None] + np.reshape([0, 1, 0.5, 0.5], (4, 1, 1))
-    x = columns + np.reshape([0.5, 0.5, 0, 1], (4, 1, 1))
-    east, north = (a * x + b * y + c for a, b, c in (transform[:3], transform[3:6]))
-    try:
-        points = warp.transform(crs, _EARTH_CENTRED, east.ravel(), north.ravel(), np.zeros(east.size))
-    except Exception:  # rasterio does not export the classes of GDAL's errors
-        return None
-    top, bottom, left, right = np.transpose(points).reshape(4, *_NODES, 3)
-    with np.errstate(invalid="ignore"):
-        down, across = bottom - top, right - left
-        sizes = np.linalg.norm([np.cross(down, across), down, across], axis=-1)
+    sizes = sizes_at(rows, columns)
+    if np.isnan(sizes).all() and np.isfinite(sizes_at(rows.mean(), columns.mean())).all():
+        # One point off the Earth, in the corner of a map of the world, fails all that are sent with it.
+        rows, columns = rows[::8], columns[::2]
+        sizes = np.block([[sizes_at(y, x) for x in columns] for y in rows])
     if not 0 < _centre(sizes[0]) < math.inf:
         return None
-    # The corners of a map of the world lie off the Earth.
     return AreaScale(rows, columns, *(np.where(np.isfinite(sizes[0]), size, _centre(size)) for size in sizes))
 
 

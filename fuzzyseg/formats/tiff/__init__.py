@@ -37,6 +37,10 @@ def open_raster(source: Source) -> Raster:
 
             is_first_page = page.index == 0 and len(stack) == 1 and stack[0].size == page.size
             is_picture = is_first_page and raster.sizes[0] * raster.sizes[2] == 1
+            if page.compression == COMPRESSION.LERC and raster.dtype.kind == "f" and not is_picture:
+                raise InputError(
+                    "the NaNs of a stack compressed as LERC cannot be read; save it with Deflate"
+                )
             raster = geo.completed(raster, source, samples=is_picture and raster.coding.colour != "cmyk")
         if raster.geometry.is_georeferenced:
             return raster  # a geotransform places the rows as they are stored, whatever the orientation
