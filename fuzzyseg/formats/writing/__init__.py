@@ -20,7 +20,6 @@ from fuzzyseg.formats.image import AXES, Image, Metadata, rearranged
 from fuzzyseg.formats.output import Output, Provenance, signature
 from fuzzyseg.formats.raster import Region
 from fuzzyseg.formats.stored import StoredImage, bounded
-from fuzzyseg.formats.writing.missing import holds as holds
 from fuzzyseg.formats.writing.missing import marked, with_marking
 
 _SAMPLE_TYPES = {"binary": np.uint8, "memberships": np.float32, "field": np.float32}
