@@ -40,7 +40,7 @@ def make_options(
             method in (None, model.method, model.method.name),
             f"the model's method is {model.method.name}: leave `method` out",
         )
-        method = model.method
+        method, keywords["as_is"] = model.method, keywords.get("as_is") or model.settings.as_is
     if not isinstance(method, Method):
         method = find(method or (_SCRIBBLE_METHOD if has_scribbles else DEFAULT_METHOD))
     options = Options(method=method, classes=classes, model=model, **keywords)

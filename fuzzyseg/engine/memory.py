@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 
 from fuzzyseg.engine.blocks import block_shape, grown
+from fuzzyseg.engine.method import PlaneCount
 from fuzzyseg.engine.options import Options
 from fuzzyseg.engine.sampling import MOSAIC_PIXELS
 
@@ -19,12 +20,14 @@ def likely_classes(options: Options) -> int:
 
 def bytes_per_worked_pixel(shape: Sequence[int], options: Options, outputs: Collection[str]) -> int:
     """For each pixel of a (channel, z, y, x) image that a solver holds at once."""
-    per_channel, per_class, per_member = (*options.method.plane_count, int(options.method.holds_patches))[:3]
-    per_class += 2 * ("memberships" in outputs) + 2 * ("partial_volumes" in outputs) + ("validity" in outputs)
-    planes = (per_channel + 2 * options.fits_field + options.flatten) * shape[0]
+    count, (channels, depth) = PlaneCount(*options.method.plane_count), shape[:2]
+    per_class = (
+        count.per_class + 2 * len({"memberships", "partial_volumes"} & {*outputs}) + ("validity" in outputs)
+    )
+    planes = (count.per_channel + 2 * options.fits_field + options.flatten) * channels
     planes += per_class * likely_classes(options) + 6 * options.bias_field
-    planes += per_member * options.settings().window ** (2 + (shape[1] > 1))
-    return 4 * planes + 16
+    planes += count.per_window_member * options.settings().window ** (2 + (depth > 1))
+    return 4 * (planes + math.ceil(count.of_one_slice / depth)) + 16
 
 
 def blocks_at_once(shape: Sequence[int], options: Options, outputs: Collection[str], threads: int) -> int:

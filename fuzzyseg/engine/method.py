@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fuzzyseg.engine.frame import Source
 from fuzzyseg.engine.scale import Scale
@@ -45,6 +46,15 @@ class Parameter:
         return number
 
 
+class PlaneCount(NamedTuple):
+    """The float32 planes that a solver holds."""
+
+    per_channel: int
+    per_class: int
+    per_window_member: int = 0
+    of_one_slice: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Demands:
     """What it takes to run a method in blocks, within a memory limit and on a GPU."""
@@ -54,7 +64,7 @@ class Demands:
     halo: int | None = 1
     """How many times that far a label depends on the image; None if on all of it."""
     plane_count: tuple[int, ...] = (3, 0)
-    """The float32 planes that it holds for each channel, for each class and, if any, for each member of the window."""
+    """The first fields of a `PlaneCount`."""
     holds_patches: bool = False
     fits_on_sample: bool = False
     """A sample or a histogram is enough for its fit, with no correcting pass over a large image."""

@@ -94,6 +94,7 @@ class Options:
                 p.name: p.parse(given[p.name]) if p.name in given else p.default for p in method.parameters
             },
             bias_field=bool(self.bias_field),
+            as_is=bool(self.as_is),
             init=self.init or INITS[0],
             seed=int(self.seed or 0),
             stop=self.stop or STOPS[0],

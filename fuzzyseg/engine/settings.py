@@ -19,6 +19,7 @@ class Settings:
     max_iter: int
     params: Mapping[str, Any]
     bias_field: bool = False
+    as_is: bool = False
     init: str = INITS[0]
     seed: int = 0
     stop: str = STOPS[0]
