@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import dask.array as da
 import nibabel
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import rasterio
 import tifffile
 import zarr
 
-from fuzzyseg import formats
+from fuzzyseg import formats, segment
 from fuzzyseg.workflows import chunks
 from fuzzyseg.workflows.files import Files
 from tests.cli.conftest import listing, save
@@ -241,3 +242,25 @@ def test_one_mask_serves_each_slice(both):
     np.save("a.npy", image), np.save("roi.npy", truth[0] > 1)
     both(f"{SEGMENT} a.npy --per-slice --mask roi.npy -o @.npy")
     np.testing.assert_array_equal(np.load("cut.npy") > 0, np.broadcast_to(truth[0] > 1, VOLUME))
+
+
+def strokes(truth, numbers):
+    """A few rows of the truth, with these numbers for its classes."""
+    marks = np.zeros_like(truth)
+    marks[..., 20::260, :] = np.uint8([0, *numbers])[truth[..., 20::260, :]]
+    return marks
+
+
+def test_scribbles_give_their_numbers_on_every_route(both):
+    image, truth = winding(PLANE)
+    marks = strokes(truth, (5, 1, 2))
+    np.save("a.npy", image), np.save("marks.npy", marks)
+    record = both("segment a.npy --scribbles marks.npy -o @.npy --memberships @.u.npy --render @.r.npy")
+    found = np.load("cut.npy")
+    np.testing.assert_array_equal(found, np.load("whole.npy"))
+    np.testing.assert_array_equal(found[marks > 0], marks[marks > 0])
+    assert np.mean(found == np.uint8([0, 5, 1, 2])[truth]) > 0.95
+    assert record["sizes"] == [np.count_nonzero(found == label) for label in (1, 2, 5)]
+    assert np.load("cut.r.npy")[found == 5].max() == round(record["centers"][2])
+    lazy = segment(da.from_array(image, 400), scribbles=da.from_array(marks, 300))
+    np.testing.assert_array_equal(lazy.labels.compute(), found)
