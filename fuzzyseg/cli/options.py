@@ -67,7 +67,9 @@ value_range = click.option(
     help="The samples' nominal range. By default the smallest usual one that holds them.",
 )
 log_base = click.option("--log-base", type=click.Choice(["e", "2", "10"]), help="Base of vpe.  [default: e]")
-seed = click.option("--seed", type=click.IntRange(0), metavar="N", help="Seed of the noise.  [default: 0]")
+seed = click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="Seed of the random draws.  [default: 0]"
+)
 require = click.option(
     "--require",
     "requirements",
@@ -101,7 +103,7 @@ FITTING = {
         "--tol",
         type=NUMBER,
         metavar="T",
-        help="Stop when centres move less than this share of the data's spread.",
+        help="Stop when centres move less than this share of the data's spread; or see --stop.",
     ),
     "max_iter": click.option("--max-iter", type=int, metavar="N", help="Stop after this many iterations."),
     "stop": click.option(
@@ -115,7 +117,9 @@ FITTING = {
         help="How the fit starts; the random ways follow --seed.  [default: optimal]",
     ),
     "as_is": click.option(
-        "--as-is", is_flag=True, help="Do not correct shading or tone, or set fills aside, unless asked to."
+        "--as-is",
+        is_flag=True,
+        help="Do not correct shading or tone, set fills aside or clip hot pixels unasked.",
     ),
     "bias_field": click.option(
         "--bias-field", is_flag=True, help="Fit a smooth multiplicative field too (MRI, vignetting)."

@@ -144,7 +144,7 @@ class Unpaired(InputError):
 class SideInput:
     """The value of an option such as --truth: one file for all inputs, a template, a glob or a folder.
 
-    `inputs` are all those of the run. With `stacks`, a folder or a glob of several files may also be the slices of one image.
+    With `stacks`, a folder or a glob may also be the slices of one image. `inputs` are all those of the run.
     """
 
     def __init__(

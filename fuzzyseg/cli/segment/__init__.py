@@ -19,7 +19,7 @@ from fuzzyseg.cli import options, values
 @click.option("--window", type=values.integer_or("auto"), help="Odd side of the method's window, or auto.")
 @options.param("NAME=VALUE", "Set a parameter of the method. Repeatable.")
 @options.fitting
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Seed of a random --init.  [default: 0]")
+@options.seed
 @options.mask
 @click.option(
     "--with",
