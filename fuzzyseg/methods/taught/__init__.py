@@ -1,6 +1,6 @@
 """Classes learnt from scribbles. docs/scribbles.md gives the model."""
 
-from fuzzyseg.engine.method import Method
+from fuzzyseg.engine.method import Method, PlaneCount
 from fuzzyseg.methods.taught.exposure import adapt
 from fuzzyseg.methods.taught.learning import learn
 from fuzzyseg.methods.taught.solver import Taught
@@ -16,7 +16,7 @@ METHODS = [
         takes_fuzziness=False,
         handles_outliers=True,
         reach=1,
-        plane_count=(12, 8),
+        plane_count=PlaneCount(per_channel=2, per_class=6, of_one_slice=48),
         fits_on_sample=True,
         learn=learn,
         adapt=adapt,

@@ -15,7 +15,7 @@ from fuzzyseg.engine.blocks import Shape
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.scale import Scale
 from fuzzyseg.engine.solvers.base import Fit
-from fuzzyseg.methods.taught.network import softmax
+from fuzzyseg.methods.taught.network import shares_of, softmax
 
 _SAMPLE, _MOST_TRIES = 1 << 13, 1 << 21
 _MOST_REFERENCES = 4  # images
@@ -47,7 +47,7 @@ class Exposure(NamedTuple):
 
 def adapt(fit: Fit, source: Source | None, scale: Scale) -> Fit:
     """The fit with the exposure of `source` as its estimates, in the image's own units."""
-    if source is None:
+    if source is None or not fit.statistics["exposure"]:
         return replace(fit, estimates={})
     reference = Reference(**{name: np.array(part) for name, part in fit.statistics["exposure"].items()})
     gain, offsets = reference.exposure(sample_of(source, scale))
@@ -202,11 +202,3 @@ def _by_colour(sample: np.ndarray, values: np.ndarray, marks: np.ndarray, classe
         likeness = width / (width + np.maximum(distances, 0))
         scores[:, k] = np.log((likeness * likeness * likeness).mean(1))
     return (scores + np.log(shares_of(scores))).argmax(1)
-
-
-def shares_of(scores: np.ndarray) -> np.ndarray:
-    """The likeliest shares of the classes among pixels with these (pixel, class) log likelihoods."""
-    shares = np.ones(scores.shape[1])
-    for _ in range(10):
-        shares = softmax(scores + np.log(shares)).mean(0) + 1e-4
-    return shares

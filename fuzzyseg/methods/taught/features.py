@@ -22,7 +22,7 @@ REACH = 45
 
 _MOST_HUES = 4
 _POOLING = 3  # levels over which a texture is averaged
-_PRICE_PER_LEVEL = 1.3  # a wide feature has fewer independent values under a stroke
+_PRICE_PER_LEVEL = 1.1  # a wide feature has fewer independent values under a stroke
 _TEXTURE_PRICES = (2.0, 6.0, 6.0, 2.0)
 
 

@@ -66,6 +66,14 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return odds / odds.sum(-1, keepdims=True)
 
 
+def shares_of(scores: np.ndarray) -> np.ndarray:
+    """The likeliest shares of the classes among pixels with these (pixel, class) log likelihoods."""
+    shares = np.ones(scores.shape[1])
+    for _ in range(10):
+        shares = softmax(scores + np.log(shares)).mean(0) + 1e-4
+    return shares
+
+
 class Examples(NamedTuple):
     features: np.ndarray
     """(pixel, feature)"""

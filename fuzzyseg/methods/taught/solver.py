@@ -46,8 +46,8 @@ class Taught(Solver):
             self._keep_marks(evidence, self.scene.scribbles, fit.labels or ())
         sweeper = Sweeper(grid, directions(self.scene)[0], classes)
         prior = Prior.none(classes)._replace(weights=_STRENGTH * nearness(self.scene))
-        for _ in range(_SWEEPS):
-            sweeper.sweep(self.image, None, prior, evidence=evidence)
+        for sweep in range(_SWEEPS):
+            sweeper.sweep(self.image, None, prior, everywhere=sweep == 0, evidence=evidence)
         return sweeper.labels, sweeper.memberships
 
     def _scores(self, z: int) -> np.ndarray:
