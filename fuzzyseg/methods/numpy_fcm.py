@@ -32,7 +32,7 @@ class NumpyFcm(Iterative):
     @classmethod
     def as_method(cls, name: str, **fields: Any) -> Method:
         """With any fields of `Method`. It sees whole images, unless `halo` says how far it looks."""
-        defaults: dict[str, Any] = {"halo": None, "holds_patches": True, "plane_count": (8, 16)}
+        defaults: dict[str, Any] = {"halo": None, "plane_count": (8, 16, 8)}
         return Method(name, cls, **defaults | fields)
 
     def filtered(self, pixels: np.ndarray) -> np.ndarray:
