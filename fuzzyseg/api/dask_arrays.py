@@ -112,8 +112,8 @@ class DaskSource(Source):
         return planes.rechunk((count, *self.frame.pixels.chunks[1:]))
 
     def _cut(self, function: Callable[[Frame], Any], halo: Halo) -> tuple[_OnChunk, list[da.Array]]:
-        frame, chunk = self.frame, _VOLUME_CHUNK if self.shape[0] > 1 else _PLANE_CHUNK
-        chunk = chunk if is_large(self.shape) else self.shape
+        frame, usual = self.frame, _VOLUME_CHUNK if self.shape[0] > 1 else _PLANE_CHUNK
+        chunk = usual if is_large(self.shape) else self.shape
         lengths = tuple(map(_lengths, self.shape, chunk, margins(halo)))
         depth = (
             0,

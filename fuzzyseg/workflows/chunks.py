@@ -9,7 +9,6 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,39 +18,19 @@ from fuzzyseg.engine import blocks
 from fuzzyseg.engine.blocks import Box, Halo, Shape, Summand
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
-from fuzzyseg.formats import Image, StoredImage
-from fuzzyseg.formats.image import Metadata
+from fuzzyseg.formats import StoredImage
 from fuzzyseg.runtime.threads import thread_count, use_threads
 from fuzzyseg.workflows import memory
-from fuzzyseg.workflows.files import FailedInput, Files, common
+from fuzzyseg.workflows.files import FailedInput, Files
+from fuzzyseg.workflows.frames import GUIDES, frame_of, open_guide
 
 if TYPE_CHECKING:
     from fuzzyseg.workflows.cluster import Cluster
 
-#: The side inputs by which a user says what the classes are.
-GUIDES = ("scribbles", "priors")
 _SMALLEST_SIDE = 32  # a multiple of the sample's tiles, which blocks must not cut
 _LARGEST_CHUNK_BYTES = 256 << 20
 _WORTHWHILE_SAVING = 1.15
 _BLOCK_SHARE = 0.8
-
-
-def open_guide(role: str, path: Path, like: Image | StoredImage, pens: frozenset[int]) -> StoredImage:
-    """`pens` are the colours of all the run's scribbles."""
-    from fuzzyseg.formats.scribbles import open_priors, open_scribbles
-
-    return open_scribbles(path, like, pens) if role == "scribbles" else open_priors(path, like)
-
-
-def frame_of(
-    pixels: np.ndarray, image: Metadata, present: np.ndarray | None, mask: np.ndarray | None, **sides: Any
-) -> Frame:
-    """`present` is where the file has data. It, the mask and the other sides that are not None ride along."""
-    sides = {
-        name: side for name, side in (sides | {"present": present, "mask": mask}).items() if side is not None
-    }
-    planes = {name: side if side.ndim == 4 else side[np.newaxis] for name, side in sides.items()}
-    return Frame(pixels, common(present, mask), image.spacing, planes, image.own_channels)
 
 
 @dataclass(frozen=True)

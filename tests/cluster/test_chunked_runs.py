@@ -264,3 +264,13 @@ def test_scribbles_give_their_numbers_on_every_route(both):
     assert np.load("cut.r.npy")[found == 5].max() == round(record["centers"][2])
     lazy = segment(da.from_array(image, 400), scribbles=da.from_array(marks, 300))
     np.testing.assert_array_equal(lazy.labels.compute(), found)
+
+
+def test_areas_on_a_map_in_degrees_are_ground_areas(both):
+    image = np.repeat(np.uint8([200, 50]), PLANE[0] // 2)[:, None].repeat(PLANE[1], 1)
+    place = {"crs": "EPSG:4326", "transform": rasterio.Affine(0.01, 0, 0, 0, -20 / PLANE[0], 70)}
+    with rasterio.open("a.tif", "w", "GTiff", *PLANE[::-1], 1, dtype="uint8", tiled=True, **place) as file:
+        file.write(image, 1)
+    south, north = both("segment a.tif -c 2 --method fcm -o @.tif")["volumes"]
+    zones = np.diff(np.sin(np.radians([50, 60, 70])))
+    assert south / north == pytest.approx(zones[0] / zones[1], rel=0.01)

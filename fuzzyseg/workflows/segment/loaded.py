@@ -16,8 +16,8 @@ from fuzzyseg.engine.options import Options
 from fuzzyseg.formats import Image, faults
 from fuzzyseg.runtime.compiler import load_meanwhile
 from fuzzyseg.workflows import records, scores
-from fuzzyseg.workflows.chunks import GUIDES, frame_of, open_guide
 from fuzzyseg.workflows.files import Files, Reading, common, image_bytes, read_mask, read_truth
+from fuzzyseg.workflows.frames import GUIDES, frame_of, open_guide
 from fuzzyseg.workflows.memory import Claim
 from fuzzyseg.workflows.pictures import Choice
 from fuzzyseg.workflows.records import Record

@@ -13,11 +13,11 @@ from fuzzyseg.errors import FuzzysegError, InputError
 from fuzzyseg.formats import Image, StoredImage
 from fuzzyseg.workflows import memory, routing
 from fuzzyseg.workflows.batch import Divisible, Failure
-from fuzzyseg.workflows.chunks import GUIDES
 from fuzzyseg.workflows.files import FailedInput, Files
-from fuzzyseg.workflows.segment.chunked import ChunkedSegmentation
+from fuzzyseg.workflows.frames import GUIDES
 from fuzzyseg.workflows.segment.job import SegmentJob
 from fuzzyseg.workflows.segment.loaded import LoadedInput
+from fuzzyseg.workflows.segment.single import open_chunks
 
 
 def read_model(path: Path) -> api.Model:
@@ -122,6 +122,6 @@ def _open(job: SegmentJob) -> tuple[Image | StoredImage, Iterator[Source]]:
                 job.files, job.reading, job.per_slice, [job.options], (), claim, job.pens
             )
     except memory.TooLarge as refusal:
-        chunked = routing.instead_of(refusal, ChunkedSegmentation, job)
+        chunked = routing.instead_of(refusal, open_chunks, job)
         return chunked.stored.image, chunked.sources()
     return loaded.image, loaded.frames()

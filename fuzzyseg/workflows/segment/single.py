@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fuzzyseg import formats
 from fuzzyseg.formats.faults import reading
@@ -11,14 +12,22 @@ from fuzzyseg.workflows import memory, routing
 from fuzzyseg.workflows.files import CONTENTS, NOTES, PREVIEW
 from fuzzyseg.workflows.records import Record
 from fuzzyseg.workflows.segment import results
-from fuzzyseg.workflows.segment.chunked import ChunkedSegmentation
 from fuzzyseg.workflows.segment.job import SegmentJob
 from fuzzyseg.workflows.segment.loaded import LoadedInput, memory_needed, segment_loaded
+
+if TYPE_CHECKING:
+    from fuzzyseg.workflows.segment.chunked import ChunkedSegmentation
 
 
 def segment_file(job: SegmentJob) -> Record:
     names = {"input": job.files.name, "output": job.files.output_name(job.main_output)}
-    return names | routing.whole_or_in_chunks(job, _segment_whole, ChunkedSegmentation)
+    return names | routing.whole_or_in_chunks(job, _segment_whole, open_chunks)
+
+
+def open_chunks(job: SegmentJob) -> ChunkedSegmentation:
+    from fuzzyseg.workflows.segment.chunked import ChunkedSegmentation
+
+    return ChunkedSegmentation(job)
 
 
 def is_oversize_array(job: SegmentJob) -> bool:
