@@ -17,6 +17,7 @@ import sys
 import time
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -37,18 +38,20 @@ _ROW_BAND = 1 << 15
 _BANDS_PER_THREAD = 2
 
 _NATIVE_IS_TESTED = sys.platform == "linux" and os.uname().machine == "x86_64"
-_ROUTE = os.environ.get("FUZZYSEG_KERNELS") or ("native" if _NATIVE_IS_TESTED else "numba")
-if _ROUTE not in ("native", "numba", "python"):
-    raise UsageError(f"FUZZYSEG_KERNELS must be native, numba or python, not {_ROUTE!r}")
+route_name = os.environ.get("FUZZYSEG_KERNELS") or ("native" if _NATIVE_IS_TESTED else "numba")
+if route_name not in ("native", "numba", "python"):
+    raise UsageError(f"FUZZYSEG_KERNELS must be native, numba or python, not {route_name!r}")
 _entry_at = functools.cache(ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5))
 
 _entries: dict[tuple, int] = {}
+"""By a kernel's key: its function, its driver and its arguments' signature."""
+_uncompiled: dict[tuple, None] = {}
 
 
 @functools.cache
 def _route() -> ModuleType:
     with loading():
-        return import_module("fuzzyseg.runtime.native" if _ROUTE == "native" else "fuzzyseg.runtime.jit")
+        return import_module("fuzzyseg.runtime.native" if route_name == "native" else "fuzzyseg.runtime.jit")
 
 
 def load_meanwhile() -> None:
@@ -56,12 +59,33 @@ def load_meanwhile() -> None:
     threads.share(_route, 1)
 
 
+def load(key: tuple) -> int:
+    """The address of a kernel, from the cache or else compiled into it."""
+    return _route().load(*key, kernel_digest(*key))
+
+
+def kernels_of(work: Callable[[], object]) -> list[tuple]:
+    """The keys of the kernels that `work` launches, in order, as far as it gets when they run uncompiled."""
+    global route_name
+    route_name, before = "python", route_name
+    with suppress(Exception):
+        work()
+    route_name = before
+    return list(_uncompiled)
+
+
+def _runs_uncompiled(function: Callable, driver: str, args: tuple) -> bool:
+    if route_name == "python":
+        _uncompiled[function, driver, lay_out(args, [])] = None  # which refuses what the other routes do
+    return route_name == "python"
+
+
 def _bind(function: Callable, driver: str, args: tuple, words: list[int]) -> tuple[int, array]:
     """The address of `function` compiled for `args`, and `words` with the arguments laid out after them."""
     key = function, driver, lay_out(args, words)
     if not (entry := _entries.get(key)):
         with loading():
-            entry = _entries[key] = _entries.get(key) or _route().load(*key, kernel_digest(*key))
+            entry = _entries[key] = _entries.get(key) or load(key)
     return entry, array("q", words)
 
 
@@ -120,8 +144,7 @@ class kernel:
         self.function = function
 
     def run(self, span: range, args: tuple, work: int, sums: int) -> np.ndarray:
-        if _ROUTE == "python":
-            lay_out(args, [])  # refuses what the other routes do
+        if _runs_uncompiled(self.function, "pixels", args):
             summed = _UncompiledSlots(sums, len(span))
             with np.errstate(all="ignore"):  # `where` evaluates both sides
                 self.function(np.array(span), _UncompiledSlots(work, len(span)), summed, *args)
@@ -136,8 +159,7 @@ class row_kernel:
         self.function = function
 
     def run(self, rows: int, width: int, *args: Any) -> None:
-        if _ROUTE == "python":
-            lay_out(args, [])
+        if _runs_uncompiled(self.function, "rows", args):
             for row in range(rows):
                 self.function(row, *args)
             return
@@ -149,8 +171,7 @@ def routine(function: Callable) -> Callable[..., None]:
 
     @functools.wraps(function)
     def call(*args: Any) -> None:
-        if _ROUTE == "python":
-            lay_out(args, [])
+        if _runs_uncompiled(function, "once", args):
             function(*args)
             return
         entry, words = _bind(function, "once", args, [])

@@ -9,21 +9,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _lock = threading.RLock()
-_listeners: list[Callable[[], object]] = []
+_listeners: dict[Callable[[], object], None] = {}
 _seconds_spent = 0.0
 
 if hasattr(os, "register_at_fork"):  # a child forked in the middle of a load would wait for it for ever
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def on_first_compile(listener: Callable[[], object]) -> None:
-    """Call `listener` once, if this process has to compile anything."""
-    _listeners.append(listener)
+def on_first_compile(listener: Callable[[], object]) -> Callable[[], object]:
+    """Call `listener` once, if this process has to compile anything. The result withdraws it."""
+    _listeners[listener] = None
+    return lambda: _listeners.pop(listener, None)
 
 
 def announce_compile() -> None:
     while _listeners:
-        _listeners.pop()()
+        _listeners.popitem()[0]()
 
 
 @contextmanager

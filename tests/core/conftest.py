@@ -5,5 +5,5 @@ from fuzzyseg.runtime import compiler
 
 @pytest.fixture(scope="session")
 def native_kernels():
-    if compiler._ROUTE != "native":
+    if compiler.route_name != "native":
         pytest.skip("kernels are not loaded from object files here")

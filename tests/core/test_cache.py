@@ -120,3 +120,35 @@ def test_slips_are_errors_on_the_other_routes(route, tmp_path):
 def test_numba_route_keeps_its_kernels_until_a_constant_changes(tmp_path):
     outputs = [run(factor, FUZZYSEG_KERNELS="numba", NUMBA_CACHE_DIR=tmp_path) for factor in (3, 3, 4)]
     assert outputs == [COLD, "3 True", "compiled 4 True"]
+
+
+REHEARSED = """
+import os, time, numpy as np, psutil
+from fuzzyseg.runtime.compiler import routine
+from fuzzyseg.runtime.loading import on_first_compile
+from fuzzyseg.runtime.rehearsal import rehearsing
+from fuzzyseg.runtime.threads import use_threads
+@routine
+def first(values):
+    values[0] += 1
+@routine
+def second(values):
+    values[0] *= 5
+def miniature():
+    first(np.ones(1)), second(np.ones(1)), print("heard", flush=True), 1 / 0
+def is_ready():
+    return any(name.startswith("second") for name in os.listdir(os.environ["FUZZYSEG_CACHE"]))
+with use_threads(2), rehearsing(miniature, {spare}):
+    first(values := np.ones(1))
+    while not is_ready() and any(each.status() != "zombie" for each in psutil.Process().children()):
+        time.sleep(0.05)
+    on_first_compile(lambda: print("compiled", end=" "))
+    second(values)
+print(int(values[0]), psutil.Process().children())
+"""
+
+
+@pytest.mark.usefixtures("native_kernels")
+@pytest.mark.parametrize(("spare", "expected"), [(1 << 30, "10 []"), (1 << 20, "compiled 10 []")])
+def test_understudy_compiles_the_later_kernels_if_there_is_memory(spare, expected, tmp_path):
+    assert finish(start(REHEARSED.format(spare=spare), FUZZYSEG_CACHE=tmp_path)) == expected
