@@ -65,7 +65,6 @@ class Demands:
     """How many times that far a label depends on the image; None if on all of it."""
     plane_count: tuple[int, ...] = (3, 0)
     """The first fields of a `PlaneCount`."""
-    holds_patches: bool = False
     fits_on_sample: bool = False
     """A sample or a histogram is enough for its fit, with no correcting pass over a large image."""
     gpu: bool = False

@@ -112,6 +112,11 @@ def holding(limit: int, size: int) -> Iterator[None]:
         budget.give_back(size)
 
 
+def unclaimed(limit: int) -> int:
+    """For a caller that holds a reservation."""
+    return _budgets[limit].free.value
+
+
 @contextmanager
 def reservation(limit: int) -> Iterator[Claim]:
     """Give a function that claims bytes until the block ends. A second claim replaces the first.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fuzzyseg import formats
 from fuzzyseg.formats.faults import reading
 from fuzzyseg.formats.reading import open_raster
+from fuzzyseg.runtime.rehearsal import rehearsing
 from fuzzyseg.workflows import memory, routing
 from fuzzyseg.workflows.files import CONTENTS, NOTES, PREVIEW
 from fuzzyseg.workflows.records import Record
@@ -17,6 +19,8 @@ from fuzzyseg.workflows.segment.loaded import LoadedInput, memory_needed, segmen
 
 if TYPE_CHECKING:
     from fuzzyseg.workflows.segment.chunked import ChunkedSegmentation
+
+_MINIATURE_SIDES = 48, 14  # of a plane, and of a volume
 
 
 def segment_file(job: SegmentJob) -> Record:
@@ -43,6 +47,14 @@ def is_oversize_array(job: SegmentJob) -> bool:
     return needed > memory.for_images(job.max_memory)
 
 
+def _segment_miniature(loaded: LoadedInput, job: SegmentJob) -> None:
+    """Meets the kernels that the job needs, so that a first run can compile them on all cores."""
+    frame = next(loaded.frames())
+    steps = [slice(None, None, -(-size // _MINIATURE_SIDES[frame.shape[0] > 1])) for size in frame.shape]
+    miniature = frame.with_arrays(lambda array: array[..., *steps].copy())
+    results.segment_frame(miniature, job.options, job.wanted, job.binary)
+
+
 def _segment_whole(job: SegmentJob) -> Record:
     files = job.files
     with memory.reservation(job.max_memory) as claim:
@@ -52,9 +64,10 @@ def _segment_whole(job: SegmentJob) -> Record:
         for role in job.roles:
             if path := files.outputs[role]:
                 formats.check_writable(path, loaded.image, CONTENTS[role])
-        record, arrays = segment_loaded(
-            loaded, job.options, job.wanted, binary=job.binary, log_base=job.log_base
-        )
+        with rehearsing(functools.partial(_segment_miniature, loaded, job), memory.unclaimed(job.max_memory)):
+            record, arrays = segment_loaded(
+                loaded, job.options, job.wanted, binary=job.binary, log_base=job.log_base
+            )
         for role in job.roles:
             record |= files.write(role, results.as_written(role, arrays, loaded.image), loaded.image)
         if "preview" in job.wanted:
