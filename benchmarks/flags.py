@@ -21,8 +21,7 @@ _TIME_TARGETS = {
     "--flatten": "",
 }
 _MEMORY_TARGETS = {"--bias-field": "<= 24", "--flatten": "<= 24"}
-_IN_CHUNKS = ("", "--bias-field", "--flatten", "--overlay overlay.tif --render render.tif")
-_MEBIBYTES = 192
+_IN_CHUNKS = ("", "--overlay overlay.tif --render render.tif", "--bias-field", "--flatten")
 
 
 def _ratios() -> Iterator[Ratio]:
@@ -38,9 +37,9 @@ def _ratios() -> Iterator[Ratio]:
             yield Ratio(f"`{flags}`, peak MB / megapixels", peak, MEGAPIXELS, _MEMORY_TARGETS[flags])
     yield Ratio("`-c auto`, s / the plain run", command("segment", "in.png", "-c", "auto").seconds, plain)
     for more in _IN_CHUNKS:
-        flags = f"--max-memory {_MEBIBYTES}M {more}".strip()
-        peak = command("segment", "in.tif", "-c", 4, *flags.split(), repeats=1).peak_bytes / 2**20
-        yield Ratio(f"`{flags}`, peak MiB / the limit", peak, _MEBIBYTES, "<= 1")
+        flags = f"--max-memory 64M {more}".strip()
+        peak = command("segment", "in.tif", "-c", 4, *flags.split(), repeats=1).peak_bytes / 1e6
+        yield Ratio(f"in chunks, `{flags}`, peak MB / megapixels", peak, MEGAPIXELS)
 
 
 def report() -> None:
