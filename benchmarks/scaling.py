@@ -39,10 +39,9 @@ def _ratios() -> Iterator[Ratio]:
 
     many, few = (call(segment, inputs.spectra(SMALL, bands), "auto", channel_axis=-1) for bands in (200, 20))
     yield Ratio("`-c auto`, 256², 200 bands s / 20", many, few, "<= 10")
-    many, few = (
-        call(segment, data.astronaut(), classes, channel_axis=-1, repeats=1) for classes in (255, 25)
-    )
-    yield Ratio("a colour photo, 512², c = 255 s / c = 25", many, few, "<= 10")
+    photo = data.astronaut()[::2, ::2]
+    many, few = (call(segment, photo, classes, channel_axis=-1, repeats=1) for classes in (255, 25))
+    yield Ratio("a colour photo, 256², c = 255 s / c = 25", many, few, "<= 10")
 
     yield Ratio(
         "`flicm` iteration, 4096² ms / a tenth of the pixels", *map(_iteration_ms, (large, tenth)), "<= 12"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable
+from enum import Enum
+from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -46,8 +48,11 @@ def _described(value: Any) -> object:
     if isinstance(value, tuple):
         return getattr(value, "_fields", None), [_described(part) for part in value]
     if callable(value) or isinstance(value, ModuleType):
-        return [getattr(value, name, None) for name in ("__name__", "_fields", "_field_defaults")]
-    return type(value) if type(value).__repr__ is object.__repr__ else value
+        return [
+            getattr(value, name, None) for name in ("__name__", "_fields", "_field_defaults", "__members__")
+        ]
+    # numba cannot read the other kinds. They only share a name with an attribute, and may print an address.
+    return value if isinstance(value, Number | str | bytes | Enum | np.dtype | slice) else type(value)
 
 
 @functools.cache

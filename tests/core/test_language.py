@@ -1,5 +1,6 @@
 """A slip in a kernel, or in its launch, is an error on every route. test_cache.py runs this on the others."""
 
+import enum
 import math
 import re
 import threading
@@ -127,6 +128,7 @@ def module_with(**members):
         ("K[0][0]", lambda value: ((np.float32(value),),)),
         ("len(K)", lambda value: "x" * value),
         ("K.inner.GAIN", lambda value: module_with(inner=module_with(GAIN=value))),
+        ("K.FAST", lambda value: enum.IntEnum("Mode", {"FAST": value})),
         ("K()", lambda value: eval(f"lambda gain=np.float32({value}): gain")),
     ],
 )
