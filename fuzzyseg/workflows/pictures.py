@@ -84,7 +84,7 @@ def shown_channels(image: Image) -> np.ndarray:
     if image.is_colour or pixels.shape[1] == 1:
         return pixels
     with np.errstate(invalid="ignore", over="ignore"):
-        return pixels.mean(axis=1, dtype=np.float32, keepdims=True)
+        return pixels.mean(axis=1, dtype=np.result_type(pixels, np.float32), keepdims=True)
 
 
 def display_range(image: Image | StoredImage, *, always: bool = False) -> Range:

@@ -134,7 +134,7 @@ def _histograms(image: Image, labels: np.ndarray) -> tuple[Range, dict[int, list
     step = math.ceil(math.sqrt(labels.size / _HISTOGRAM_SAMPLES))
     labels = labels[:, ::step, ::step].astype(np.intp)
     samples = pictures.shown_channels(pictures.subsampled(image, (1, step, step)))[0]
-    levels = samples.mean(axis=0, dtype=np.float32)
+    levels = samples.mean(axis=0, dtype=float)
     counted = (labels > 0) & (labels < 256) & np.isfinite(levels)
     levels, labels = levels[counted], labels[counted]
     if not labels.size:
