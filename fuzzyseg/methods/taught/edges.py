@@ -13,7 +13,7 @@ REACH = 2 * (2 ** len(_LEVELS) - 1)
 _TRUST = 0.3  # the weight of the learnt scores, which have already chosen the local centres
 _SUREST = 5.0  # the largest lead of one learnt score over another
 _TRACE = 1e-4  # of each class, everywhere
-_LEAST_VARIANCE = 0.01
+_LEAST_VARIANCE = 0.01  # in working units
 
 
 @kernel

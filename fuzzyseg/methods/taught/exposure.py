@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,18 +17,19 @@ from fuzzyseg.engine.scale import Scale
 from fuzzyseg.engine.solvers.base import Fit
 from fuzzyseg.methods.taught.network import shares_of, softmax
 
-_SAMPLE, _MOST_TRIES = 1 << 13, 1 << 21
+_SAMPLE, _MOST_PLACES = 1 << 13, 1 << 21
 _MOST_REFERENCES = 4  # images
 _VOTERS = 64  # marked pixels of each class
 _LIKENESS = 0.3  # of a class's variance: the squared distance at which a voter counts an eighth
 _RANKS = 1 / (1 + np.exp(-np.linspace(-4, 4, 33)))  # denser in the tails, where rare classes are
 _SHARE_STEPS = np.array([-6, -4, -3, -2, -1, -0.5, 0.5, 1, 2, 3, 4, 6])  # logarithms of a factor on one share
 _TRIES = ((0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 0, 1), (1, 1, 1))  # whether to shift, stretch and tint
-_CHANGE_PRICE = 0.5
+_CHANGE_PRICE = 0.5  # the weight of a change's logarithm beside that of the misfit
 _SHARE_PRICE = 0.2  # for each step, in a stretch: any one class could be stretched to any other
 _SMALL = 0.02  # a squared misfit or change, as a share of the variance, that does not matter
 _LARGEST_CHANGE = 4.0  # beyond this, all cost the same
-_DECISIVENESS = 12.0
+_DECISIVENESS = 12.0  # a try weighs exp(-this * cost)
+_PART = 0.15  # the most misfit of an image that lies within the range of one class
 
 
 class Exposure(NamedTuple):
@@ -49,8 +50,8 @@ def adapt(fit: Fit, source: Source | None, scale: Scale) -> Fit:
     """The fit with the exposure of `source` as its estimates, in the image's own units."""
     if source is None or not fit.statistics["exposure"]:
         return replace(fit, estimates={})
-    reference = Reference(**{name: np.array(part) for name, part in fit.statistics["exposure"].items()})
-    gain, offsets = reference.exposure(sample_of(source, scale))
+    parts: dict[str, Any] = {name: np.array(part) for name, part in fit.statistics["exposure"].items()}
+    gain, offsets = Reference(**parts).exposure(sample_of(source, scale))
     offsets = (offsets - (1 - gain) * scale.zero) / scale.gain
     return replace(fit, estimates={"gain": gain, "offset": offsets.squeeze().tolist()})
 
@@ -61,7 +62,7 @@ def sample_of(source: Source, scale: Scale) -> np.ndarray:
     while True:
         found = source.total(functools.partial(_values_at, source.shape, count))
         values = np.concatenate([values for _, values in found])
-        if 4 * len(values) >= _SAMPLE or count >= min(size, _MOST_TRIES):  # else most of it is masked
+        if 4 * len(values) >= _SAMPLE or count >= min(size, _MOST_PLACES):  # else most of it is masked
             return scale.to_working(values[np.concatenate([numbers for numbers, _ in found]).argsort()])
         count *= 16
 
@@ -103,13 +104,14 @@ class Reference(NamedTuple):
     def of(cls, images: Sequence[Marked], classes: int) -> Reference:
         aligned = _aligned(images, classes)
         values, marks = (np.concatenate([image[part] for image in aligned]) for part in (1, 2))
+        voters = [(own := values[marks == k])[spread_out(len(own), _VOTERS)] for k in range(classes)]
         samples = [image.sample for image in aligned[:_MOST_REFERENCES]]
         shares, quantiles, casts = (
             np.zeros((len(samples), classes, n)) for n in (1, len(_RANKS), values.shape[1])
         )
         for number, sample in enumerate(samples):
-            sample = sample if len(sample) else values
-            found = _by_colour(sample, values, marks, classes)
+            sample = np.concatenate([sample, *voters])  # so that a rare class is seen
+            found = _by_colour(sample, voters)
             for k in np.flatnonzero(np.bincount(found)):
                 shares[number, k] = np.mean(found == k)
                 quantiles[number, k], casts[number, k] = _look(sample[found == k])
@@ -144,7 +146,11 @@ class Reference(NamedTuple):
             gain = stretch[:, None] ** is_stretched
             shift = is_shifted * (quantiles.mean(1, keepdims=True) - gain * own.mean())
             tint = is_tinted * (casts - gain * cast)
-            misfit = _power(gain * own + shift - quantiles) + _power(gain * cast + tint - casts)
+            misfit = _power(gain * own + shift - quantiles)
+            if not is_shifted:  # an image may show less of a class than the taught ones did
+                within = _PART * variances + _power(own - own.clip(quantiles[:, :1], quantiles[:, -1:]))
+                misfit = np.where(steps == _SHARE_STEPS[-1], np.minimum(misfit, within), misfit)
+            misfit += _power(gain * cast + tint - casts)
             change = _power(gain * own + shift - own) + _power(gain * cast + tint - cast)
             change = np.minimum(change / self.contrast, _LARGEST_CHANGE) / (_SMALL + self.unevenness)
             price = _CHANGE_PRICE * np.log1p(change) + _SHARE_PRICE * is_stretched * steps
@@ -171,34 +177,25 @@ def _aligned(images: Sequence[Marked], classes: int) -> list[Marked]:
     for number, image in enumerate(images):
         for k in np.flatnonzero(np.bincount(image.classes)):
             values = image.values[image.classes == k]
-            means[number, k], variances[number, k], is_marked[number, k] = (
-                values.mean(0),
-                values.var(0).mean(),
-                1,
-            )
+            means[number, k], variances[number, k] = values.mean(0), values.var(0).mean()
+            is_marked[number, k] = True
     counts = is_marked.sum(0)
     usual_means, usual_variances = means.sum(0) / counts[:, None], (np.sqrt(variances).sum(0) / counts) ** 2
     aligned = []
     for image, own_means, own_variances, shown in zip(images, means, variances, is_marked, strict=True):
         own, usual = own_means[shown], usual_means[shown]
-        spreads = (
-            usual.var(0).mean() + usual_variances[shown].mean(),
-            own.var(0).mean() + own_variances[shown].mean(),
-        )
-        gain = np.sqrt((spreads[0] + 1e-6) / (spreads[1] + 1e-6))
+        wanted = usual.var(0).mean() + usual_variances[shown].mean()
+        gain = np.sqrt((wanted + 1e-6) / (own.var(0).mean() + own_variances[shown].mean() + 1e-6))
         offset = usual.mean(0) - gain * own.mean(0)
         aligned.append(Marked(gain * image.sample + offset, gain * image.values + offset, image.classes))
     return aligned
 
 
-def _by_colour(sample: np.ndarray, values: np.ndarray, marks: np.ndarray, classes: int) -> np.ndarray:
-    """Each sample pixel's class, from the marked pixels that are like each one."""
-    scores = np.empty((len(sample), classes))
-    width = _LIKENESS * np.mean([values[marks == k].var(0).sum() for k in range(classes)]) + 1e-6
-    for k in range(classes):
-        voters = values[marks == k]
-        voters = voters[spread_out(len(voters), _VOTERS)]
-        distances = (sample**2).sum(1)[:, None] - 2 * sample @ voters.T + (voters**2).sum(1)
+def _by_colour(sample: np.ndarray, voters: list[np.ndarray]) -> np.ndarray:
+    """Each sample pixel's class, from the marked pixels of each class that are like it."""
+    width, scores = _LIKENESS * np.mean([own.var(0).sum() for own in voters]) + 1e-6, []
+    for own in voters:
+        distances = (sample**2).sum(1)[:, None] - 2 * sample @ own.T + (own**2).sum(1)
         likeness = width / (width + np.maximum(distances, 0))
-        scores[:, k] = np.log((likeness * likeness * likeness).mean(1))
-    return (scores + np.log(shares_of(scores))).argmax(1)
+        scores.append(np.log((likeness * likeness * likeness).mean(1)))
+    return (np.transpose(scores) + np.log(shares_of(np.transpose(scores)))).argmax(1)

@@ -17,12 +17,12 @@ LEVELS = 6
 SCALES = 4
 """The levels at which texture is measured."""
 _TEXTURES = 4  # at each scale: roughness, two of direction, and slope
-REACH = 45
+REACH = 43
 """How far from a pixel its features look."""
 
 _MOST_HUES = 4
-_POOLING = 3  # levels over which a texture is averaged
-_PRICE_PER_LEVEL = 1.1  # a wide feature has fewer independent values under a stroke
+_POOLING = (4, 4, 4, 5)  # each scale's texture is averaged as widely as this level is blurred
+_PRICE_PER_LEVEL = 1.2  # a wide feature has fewer independent values under a stroke
 _TEXTURE_PRICES = (2.0, 6.0, 6.0, 2.0)
 
 
@@ -122,7 +122,7 @@ class Sheet:
             first, local = max(scale - 1, 0), self.scratch(_TEXTURES - 1)
             levels = self.levels[scale], self.levels[scale + 1]
             grid.run(_measure, levels, self._steps(first), self.valid, (local, textures[-1]))
-            self.blur(local, range(first, first + _POOLING), textures[:-1])
+            self.blur(local, range(first, _POOLING[scale]), textures[:-1])
             grid.run(_take_root, textures[0])
 
     def scratch(self, count: int) -> Planes:

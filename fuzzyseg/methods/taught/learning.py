@@ -19,10 +19,11 @@ from fuzzyseg.methods.taught.exposure import Exposure, Marked, Reference, sample
 from fuzzyseg.methods.taught.network import Examples, Network, shares_of, softmax, train
 from fuzzyseg.methods.taught.solver import HALO
 from fuzzyseg.methods.taught.tiles import Tile, find_tiles, first_tiles, marks_of
+from fuzzyseg.runtime.lanes import Planes
 
 _MARKED_AREA, _UNMARKED_AREA = 1 << 23, 1 << 20  # the pixels of the tiles that each kind is taken from
 _PER_TILE = 2000  # pixels of each class
-_FIRST_STEPS, _SECOND_STEPS = 150, 300
+_FIRST_STEPS, _SECOND_STEPS = 250, 300
 _FIRST_PRICE, _SECOND_PRICE = 0.005, 0.001  # of a weight; the second training has far more examples
 _ROUNDS = 2  # of placing the edges
 _MARKED_WEIGHT = 0.3  # their share of the second training
@@ -125,8 +126,9 @@ class _Lesson:
         return Examples(values, memberships, weights / weights.sum())
 
 
-def _own(frame: Frame, sheet: features.Sheet, *planes: np.ndarray) -> list[np.ndarray]:
-    return [sheet.grid.view(each)[..., *frame.inner] for each in planes]
+def _own(frame: Frame, sheet: features.Sheet, *planes: Planes) -> list[Planes]:
+    views: list[Planes] = [sheet.grid.view(each) for each in planes]
+    return [view[..., *frame.inner] for view in views]
 
 
 def _some_of_each(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +141,7 @@ def _some_of_each(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(places), np.concatenate(weights)
 
 
-def _at(planes: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _at(planes: Planes, places: np.ndarray) -> np.ndarray:
     """The (pixel, plane) values of (plane, z, y, x) ones."""
     return planes[:, *np.unravel_index(places, planes.shape[1:])].T
 

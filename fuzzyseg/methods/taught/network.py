@@ -13,7 +13,7 @@ from fuzzyseg.runtime.lanes import At, Planes, Slots, maximum
 _HINGES = 24  # even, as the kernel takes two at a time
 _BATCH = 256
 _RATE = 0.03
-_STRAY = 0.05  # a pixel whose class is less likely than this is probably marked wrongly, and pulls less
+_STRAY = 0.3  # a pixel whose class is less likely than this is probably marked wrongly, and pulls less
 
 
 class Network(NamedTuple):

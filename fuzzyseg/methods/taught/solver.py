@@ -14,7 +14,7 @@ from fuzzyseg.methods.taught.exposure import Exposure
 from fuzzyseg.methods.taught.network import Network
 from fuzzyseg.runtime.lanes import Planes
 
-_ROUNDS = 1
+_ROUNDS = 1  # of placing the edges; the network has learnt most of that
 _SWEEPS = 3
 _STRENGTH = 0.3  # of the neighbour prior
 _CERTAIN = 1e9
