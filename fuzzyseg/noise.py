@@ -108,7 +108,7 @@ def add_noise(
         raise UsageError(f"the range must run upwards, not from {low:g} to {high:g}")
     if low == high and (gaussian_var or salt_pepper or speckle):
         raise InputError(
-            f"every sample is {low:g}, so the image has no range to scale this noise by; give one with --range"
+            f"every sample is {low:g}, so the image has no range to scale this noise by; give one with `value_range`"
         )
 
     if seed is not None and not isinstance(seed, np.random.Generator):

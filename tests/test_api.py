@@ -1,6 +1,7 @@
 import doctest
 import json
 import pickle
+from dataclasses import astuple
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -9,7 +10,7 @@ import pytest
 
 import fuzzyseg
 from fuzzyseg import InputError, Model, UsageError, api, metrics, segment
-from fuzzyseg.engine import blocks
+from fuzzyseg.engine import blocks, driver
 from tests.images import accuracy, noisy, quadrants
 
 TRUTH = quadrants((64, 72))
@@ -40,7 +41,13 @@ def test_docstring_example():
         ({"method": "sffcm", "color_space": "ohta"}, "works in lab"),
         ({"centers": [1, 2]}, "2 centers are given"),
         ({"centers": [1, 1, 2, 3]}, "must all differ"),
-        ({"max_iter": 0}, "1 or more"),
+        ({"classes": None, "centers": [None, 1]}, "finite numbers"),
+        ({"max_iter": 0}, "^`max_iter` .* 1 or more"),
+        ({"init": "random"}, "adaptive takes no `init`"),
+        ({"outputs": "memberships"}, "a list of names"),
+        ({"own_channels": 1}, "fewer than the image's channels"),
+        ({"method": "fcm", "scribbles": TRUTH}, "only taught can"),
+        ({"scribbles": TRUTH, "flatten": True}, "no use for `flatten`"),
         ({"value_range": (5, 5)}, "the lower first"),
         ({"spacing": (1, 0)}, "positive"),
         ({"channel_axis": 2}, "has 2 axes"),
@@ -62,6 +69,10 @@ def test_bad_option_is_a_usage_error(options, message):
         (np.zeros((9, 9), complex), {}, "real numbers"),
         (np.zeros((9, 9, 3)), {}, "channel_axis=-1"),
         (np.zeros((9, 9)), {"mask": np.ones((9, 8))}, r"\(9, 8\).*\(9, 9\)"),
+        (np.zeros((9, 9)), {"scribbles": np.full((9, 9), 0.5)}, "whole numbers"),
+        (np.zeros((9, 9)), {"priors": np.ones((9, 9, 2))}, "after an axis of classes"),
+        (np.zeros((9, 9)), {"priors": np.ones((3, 9, 9))}, "has 3 classes, not 2"),
+        (np.zeros((9, 9)), {"priors": np.full((2, 9, 9), -0.7)}, "logarithm"),
         (np.zeros((9, 9, 5)), {"channel_axis": -1, "color_space": "lab"}, "needs 3"),
         (np.zeros((9, 9, 9)), {"method": "flicm", "window": 15}, "at most 13"),
     ],
@@ -239,6 +250,18 @@ def test_unlike_bands_both_count(name, gain, offset):
     result = segment(np.stack([first, gain * second + offset]), 4, method=name, channel_axis=0)
     assert sorted(result.centers[:, 0].round(1)) == [0, 0, 1, 1]
     assert metrics.agreement(result.labels, TRUTH).sa > 0.999
+
+
+@pytest.mark.parametrize("name", ["adaptive", "flicm"])
+@pytest.mark.parametrize("shape", [(64, 72), (1100, 1000)])
+def test_outputs_come_from_one_pass_and_change_no_label(name, shape, monkeypatch):
+    image = noisy(40 + 60 * quadrants(shape), 30)
+    plain = segment(image, 4, method=name)
+    result = segment(image, 4, method=name, outputs=["memberships", "validity"])
+    monkeypatch.setattr(driver, "results_of", lambda *_: pytest.fail("labelled again"))
+    np.testing.assert_array_equal(result.labels, plain.labels)
+    expected = metrics.partition_sums(result.memberships, *result.clustered)
+    assert astuple(result.validity) == pytest.approx(astuple(expected), rel=1e-4)
 
 
 def test_a_notebook_shows_the_labels():

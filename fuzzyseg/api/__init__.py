@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fuzzyseg.api.arrays import Layout, as_frame, is_lazy
+from fuzzyseg.api.arrays import ImageAxes, as_frame, is_lazy
 from fuzzyseg.api.model import Model
 from fuzzyseg.api.options import chunk_obstacle, make_options, names_of_methods
 from fuzzyseg.api.segmentation import Segmentation
@@ -144,7 +144,7 @@ def segment(
     )
     if not set(outputs or ()) <= set(OUTPUTS):
         raise UsageError(f"`outputs` must be a list of names from {', '.join(OUTPUTS)}, not {outputs!r}")
-    source, layout = _as_source(options, image, channel_axis, own_channels, spacing, mask, scribbles, priors)
+    source, axes = _as_source(options, image, channel_axis, own_channels, spacing, mask, scribbles, priors)
     kind = Segmentation
     if not isinstance(source, Frame):
         from fuzzyseg.api.dask_arrays import LazySegmentation
@@ -158,7 +158,7 @@ def segment(
         started = working_clock()
         source = _corrected(source, options)
         model, solver = prepare(source, options)
-        result = kind(source, layout, model, options.device, solver, outputs or ())
+        result = kind(source, axes, model, options.device, solver, outputs or ())
     result.seconds = working_clock() - started
     return result
 
@@ -210,19 +210,19 @@ def _corrected(source: Source, options: Options) -> Source:
     return replace(source.whole(), correction=flattened)
 
 
-def _as_source(options: Options, image: Any, *arguments: Any) -> tuple[Source, Layout]:
+def _as_source(options: Options, image: Any, *arguments: Any) -> tuple[Source, ImageAxes]:
     if isinstance(image, Source):
-        return image, Layout()
+        return image, ImageAxes()
     if is_on_gpu(image) and options.device != "cuda":
         raise UsageError("the image is on a GPU: use `device='cuda'`, or copy it to the host")
-    frame, layout = as_frame(image, *arguments)
+    frame, axes = as_frame(image, *arguments)
     if not is_lazy(frame.pixels):
-        return frame, layout
+        return frame, axes
     if obstacle := chunk_obstacle(options):
         raise UsageError(obstacle)
     from fuzzyseg.api.dask_arrays import DaskSource
 
-    return DaskSource(frame), layout
+    return DaskSource(frame), axes
 
 
 def _in_step(images: Iterable[Any], **sides: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:

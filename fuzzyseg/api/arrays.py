@@ -23,7 +23,7 @@ def is_lazy(array: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageAxes:
     """The axes of the caller's image. The engine's are always (channel, z, y, x)."""
 
     is_plane: bool = False
@@ -46,7 +46,7 @@ def as_frame(
     mask: Any = None,
     scribbles: Any = None,
     priors: Any = None,
-) -> tuple[Frame, Layout]:
+) -> tuple[Frame, ImageAxes]:
     """The frame's arrays are of the image's own kind: NumPy, Dask or CUDA."""
     if is_on_gpu(image):
         image = device_of(image).upload(image)
@@ -84,7 +84,7 @@ def as_frame(
         raise UsageError(
             f"`own_channels` must be 1 or more, and fewer than the image's channels, not {own_channels!r}"
         )
-    return replace(frame, spacing=spacing, sides=sides, own_channels=own_channels), Layout(
+    return replace(frame, spacing=spacing, sides=sides, own_channels=own_channels), ImageAxes(
         len(shape) == 2, channel_axis
     )
 
@@ -151,4 +151,7 @@ def _as_labels(scribbles: Any) -> Any:
 def _as_probabilities(priors: Any) -> Any:
     if not 2 <= len(priors) <= _LARGEST_LABEL or priors.dtype.kind not in "buif":
         raise InputError(f"`priors` must hold a map of numbers for each of 2 to {_LARGEST_LABEL} classes")
-    return priors.astype(np.float32)
+    priors = np.nan_to_num(priors.astype(np.float32))
+    if -priors.min() > priors.max():  # resampling may leave small negative values
+        raise InputError("`priors` must hold probabilities, and these are negative: undo any logarithm")
+    return priors.clip(0)

@@ -35,6 +35,9 @@ _INTEGERS_OF_VERSION_1 = (
 class Model(FittedModel):
     """Made by `fuzzyseg.fit` or `fuzzyseg.segment`. Label k means the same in every image that it labels."""
 
+    def __repr__(self) -> str:
+        return f"Model(method={self.method.name!r}, centers={self.centers.tolist()})"
+
     @classmethod
     def of(cls, fitted: FittedModel) -> Model:
         return cls(**{field.name: getattr(fitted, field.name) for field in fields(fitted)})

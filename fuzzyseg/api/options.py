@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -92,15 +92,17 @@ def _check_guidance(options: Options, has_scribbles: bool, has_priors: bool) -> 
         method.name == DEFAULT_METHOD or not has_priors,
         f"{method.name} cannot use `priors`: only {DEFAULT_METHOD} can",
     )
-    _require(
-        not (method.learn and options.centers is not None), "`scribbles` fix the classes: leave `centers` out"
-    )
+    for name in ("centers", "flatten", "color_space", "tol", "max_iter") if method.learn else ():
+        value = getattr(options, name)
+        _require(
+            value is None or value is False, f"a fit to `scribbles` has no use for `{name}`: leave it out"
+        )
 
 
 def _check_classes(options: Options, is_implied: bool) -> None:
     classes = options.classes
     if options.centers is not None:
-        rows = [(row,) if isinstance(row, Real) else tuple(row) for row in options.centers]
+        rows: list[Any] = [tuple(row) if isinstance(row, Collection) else (row,) for row in options.centers]
         _require(all(_is_finite(value) for row in rows for value in row), "`centers` must be finite numbers")
         _require(len({len(row) for row in rows}) <= 1, "every centre must have the same number of channels")
         _require(len(set(rows)) == len(rows), "`centers` must all differ: equal ones never part")

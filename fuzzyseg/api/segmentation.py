@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.api.arrays import Layout
+from fuzzyseg.api.arrays import ImageAxes
 from fuzzyseg.api.model import Model
 from fuzzyseg.engine import driver
 from fuzzyseg.engine.blocks import Sums, block_shape
@@ -31,7 +31,7 @@ class Segmentation:
     def __init__(
         self,
         source: Source,
-        layout: Layout,
+        axes: ImageAxes,
         model: Model,
         device: str,
         solver: Solver | None,
@@ -39,7 +39,7 @@ class Segmentation:
     ) -> None:
         """`solver` is the one that made the fit, if it saw the whole image."""
         self.model = model
-        self._source, self._layout, self._device, self._solver = source, layout, device, solver
+        self._source, self._axes, self._device, self._solver = source, axes, device, solver
         self._maps: Maps = {}
         self._sums = Sums()
         self._make(outputs)
@@ -57,7 +57,7 @@ class Segmentation:
     @functools.cached_property
     def labels(self) -> Any:
         """uint8, 1..c in order of centre brightness, and 0 where not segmented."""
-        return self._layout.spatial(self._map("labels"))[0]
+        return self._axes.spatial(self._map("labels"))[0]
 
     @property
     def sizes(self) -> Any:
@@ -72,12 +72,12 @@ class Segmentation:
     @property
     def memberships(self) -> Any:
         """float32, class axis first, 0 where not segmented."""
-        return self._layout.spatial(self._map("memberships"))
+        return self._axes.spatial(self._map("memberships"))
 
     @property
     def partial_volumes(self) -> Any:
         """Each class's share of each pixel, laid out like `memberships`."""
-        return self._layout.spatial(self._map("partial_volumes"))
+        return self._axes.spatial(self._map("partial_volumes"))
 
     @property
     def validity(self) -> PartitionSums:
@@ -131,17 +131,15 @@ class Segmentation:
     def clustered(self) -> tuple[np.ndarray, np.ndarray]:
         """The (channel, ...) samples and (class, channel) centres in the space that was really clustered."""
         solver = self._whole_solver()
-        samples = self._layout.spatial(on_host(solver.grid.unload(solver.image)))
+        samples = self._axes.spatial(on_host(solver.grid.unload(solver.image)))
         return samples, self.model.fit.centers[self.model.order_with_empty]
 
     def render(self) -> Any:
         """Each pixel painted with its class's centre, as float32; 0 where not segmented."""
-        return self._layout.like_image(self._painted())
+        return self._axes.like_image(self._painted())
 
     def _of_field(self, name: str) -> Any:
-        return (
-            self._layout.like_image(self._map(name)) if self.model.has_field or name in self._maps else None
-        )
+        return self._axes.like_image(self._map(name)) if self.model.has_field or name in self._maps else None
 
     def _painted(self) -> Any:
         return self.model.painted(on_host(self._map("labels")))

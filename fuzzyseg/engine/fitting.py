@@ -172,6 +172,8 @@ class Fitter:
                     f"`priors` has {len(sample.priors)} classes, not {classes}: leave `classes` out"
                 )
             classes = len(sample.priors)
+        elif classes is None and options.classes is None:
+            raise InputError("there are no `priors` to take the classes from: give `classes`")
         estimates: dict[str, Any] = {}
         if classes is None or options.window == "auto":
             probe = Scene.of(sample, scale, max(_PROBE_REACH, method.reach), space)
