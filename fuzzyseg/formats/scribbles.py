@@ -214,8 +214,14 @@ def _copies(shown: np.ndarray, like: Like) -> list[np.ndarray]:
     """The picture as the drawing may show it. Of one that is not in bytes, only the greyness is known."""
     pixels = like.pixels if isinstance(like, Image) else like.whole().pixels
     picture = np.moveaxis(pixels, 1, 0)[: 3 if pixels.shape[1] >= 3 else 1, : shown.shape[1]]
-    if picture.dtype == np.uint8 and np.median(_thinned(_distance(shown, picture))) <= _DECODER_ERROR:
-        return [picture]
+    copies = [picture] if picture.dtype == np.uint8 else []
+    if copies and len(picture) < len(shown):  # it may be one chosen channel of what was drawn on
+        copies += [
+            np.where(is_chosen.reshape(3, 1, 1, 1, 1), picture, shown) for is_chosen in np.eye(3, dtype=bool)
+        ]
+    for copy in copies:
+        if np.quantile(_thinned(_distance(shown, copy)), 0.75) <= _DECODER_ERROR:
+            return [copy]
     is_grey = _thinned(np.ptp(shown, axis=0)) <= _DECODER_ERROR
     greys, values = (_thinned(plane)[is_grey] for plane in (shown[0], picture[0]))
     steps = np.diff(greys[values.argsort(kind="stable")].astype(int))  # any tone curve keeps the order

@@ -79,6 +79,12 @@ def test_the_rims_of_soft_strokes_are_no_classes(read, ground, picture, softness
     assert np.array_equal(found[found > 0], MARKS[found > 0])
 
 
+def test_strokes_over_a_picture_of_which_one_channel_is_used(read):
+    found = read(drawn(COLOUR), COLOUR[..., 1])
+    assert np.array_equal(found[found > 0], MARKS[found > 0])
+    assert found[(MARKS > 0) & (abs(PENS[MARKS, 1] - COLOUR[..., 1].astype(int)) > 8)].all()
+
+
 def test_greys_keep_their_values(read):
     greys = np.array([0, 80, 160, 255], np.uint8)[MARKS]
     assert np.array_equal(read(greys), greys)
