@@ -128,6 +128,14 @@ def test_few_of_many_bands_tell_the_classes_apart():
     assert right(fuzzyseg.segment(bands, scribbles=strokes(DISC), channel_axis=0)) > 0.98
 
 
+def test_an_added_channel_in_other_units_tells_the_classes_apart():
+    image = np.array([noise(), 1e9 + 1e-3 * plain(seed=1)])
+    result = fuzzyseg.segment(image, scribbles=strokes(DISC), channel_axis=0, own_channels=1)
+    assert right(result) > 0.99
+    evened = result.estimates["gain"] * image.mean((1, 2)) + result.estimates["offset"]
+    np.testing.assert_allclose(evened - image.mean((1, 2)), 0, atol=0.02)
+
+
 def test_a_volume_is_learnt_from_one_slice():
     z = np.arange(8)[:, None, None]
     truth = 1 + (np.hypot(Y - 80, X - 60 - 4 * z) < 45).astype(np.uint8)
@@ -181,6 +189,8 @@ def test_refusals(model):
         fuzzyseg.segment(plain(), scribbles=0 * DISC)
     with pytest.raises(fuzzyseg.InputError, match="class 3, but the model has 1, 2"):
         fuzzyseg.segment(plain(), scribbles=DISC + 1, model=model)
+    with pytest.raises(fuzzyseg.InputError, match="too far to even out"):
+        fuzzyseg.segment(1e6 * plain(), model=model)
 
 
 def test_training_finds_a_product_and_drops_what_does_not_help():

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuzzyseg.core.grid import spread_out
+from fuzzyseg.core.grid import LARGEST_VALUE, spread_out
 from fuzzyseg.engine.blocks import Shape
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.engine.scale import Scale
 from fuzzyseg.engine.solvers.base import Fit
+from fuzzyseg.errors import InputError
 from fuzzyseg.methods.taught.network import shares_of, softmax
 
 _SAMPLE, _MOST_PLACES = 1 << 13, 1 << 21
@@ -41,9 +42,10 @@ class Exposure(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, scale: Scale) -> Exposure:
         """In working units, from what `adapt` left in the fit."""
-        gain = fit.estimates.get("gain", 1.0)
-        offsets = np.zeros(fit.centers.shape[1]) + fit.estimates.get("offset", 0)
-        return cls(gain, offsets * scale.gain + (1 - gain) * scale.zero)
+        gain, zeros = fit.estimates.get("gain", 1.0), np.zeros(fit.centers.shape[1])
+        return cls(
+            gain, scale.to_working(zeros + fit.estimates.get("offset", 0)) - gain * scale.to_working(zeros)
+        )
 
 
 def adapt(fit: Fit, source: Source | None, scale: Scale) -> Fit:
@@ -52,7 +54,7 @@ def adapt(fit: Fit, source: Source | None, scale: Scale) -> Fit:
         return replace(fit, estimates={})
     parts: dict[str, Any] = {name: np.array(part) for name, part in fit.statistics["exposure"].items()}
     gain, offsets = Reference(**parts).exposure(sample_of(source, scale))
-    offsets = (offsets - (1 - gain) * scale.zero) / scale.gain
+    offsets = scale.to_own(gain * scale.to_working(0 * offsets) + offsets)
     return replace(fit, estimates={"gain": gain, "offset": offsets.squeeze().tolist()})
 
 
@@ -63,8 +65,15 @@ def sample_of(source: Source, scale: Scale) -> np.ndarray:
         found = source.total(functools.partial(_values_at, source.shape, count))
         values = np.concatenate([values for _, values in found])
         if 4 * len(values) >= _SAMPLE or count >= min(size, _MOST_PLACES):  # else most of it is masked
-            return scale.to_working(values[np.concatenate([numbers for numbers, _ in found]).argsort()])
+            break
         count *= 16
+    sample = scale.to_working(values[np.concatenate([numbers for numbers, _ in found]).argsort()])
+    if 100 * np.count_nonzero(abs(sample) > LARGEST_VALUE) > sample.size:
+        raise InputError(
+            f"the image reaches {abs(values).max():g}, but the taught ones are on {scale.extremes[0]:g}.."
+            f"{scale.extremes[1]:g}, which is too far to even out: bring them to one scale"
+        )
+    return sample
 
 
 def _values_at(shape: Shape, count: int, block: Frame) -> list[tuple[np.ndarray, np.ndarray]]:
