@@ -27,7 +27,7 @@ def flicm_step(xp, image, memberships, centers):
 def report() -> None:
     import cupy
 
-    sample = inputs.image((2048, 2048))
+    sample = inputs.image((1024, 1024))  # the largest that both devices fit on every pixel
     agreement = min(
         np.mean(
             segment(sample, 4, method=name, device="cuda").labels == segment(sample, 4, method=name).labels
