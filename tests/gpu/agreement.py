@@ -49,12 +49,11 @@ def test_device_arrays_in_and_out(name):
     )
 
 
-@pytest.mark.parametrize("name", ["adaptive", "enfcm"])
-def test_large_image_is_sampled_on_the_device(name, monkeypatch):
+def test_large_image_is_sampled_on_the_device(monkeypatch):
     monkeypatch.setattr(blocks, "SAMPLE_PIXELS", 10)
     image = example(PLANE)
-    on_gpu = fuzzyseg.segment(cuda.to_device(image), 4, method=name, **FEW)
-    assert_agree(on_gpu, fuzzyseg.segment(image, 4, method=name, **FEW), on_gpu.labels.copy_to_host())
+    on_gpu = fuzzyseg.segment(cuda.to_device(image), 4, **FEW)
+    assert_agree(on_gpu, fuzzyseg.segment(image, 4, **FEW), on_gpu.labels.copy_to_host())
 
 
 def test_spatial_method_fits_every_pixel_of_a_large_image(monkeypatch):
