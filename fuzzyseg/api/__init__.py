@@ -14,7 +14,6 @@ from fuzzyseg.api.arrays import ImageAxes, as_frame, is_lazy
 from fuzzyseg.api.model import Model
 from fuzzyseg.api.options import chunk_obstacle, make_options, names_of_methods
 from fuzzyseg.api.segmentation import Segmentation
-from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.driver import OUTPUTS
 from fuzzyseg.engine.fitting import Fitter
 from fuzzyseg.engine.frame import Frame, Source
@@ -23,6 +22,8 @@ from fuzzyseg.engine.options import Options
 from fuzzyseg.engine.solvers.base import Solver
 from fuzzyseg.errors import UsageError
 from fuzzyseg.methods.adaptive import count_classes
+from fuzzyseg.methods.adaptive.corrections.examine import examine
+from fuzzyseg.methods.adaptive.corrections.exposure import pooled
 from fuzzyseg.methods.auto_window import choose_window
 from fuzzyseg.runtime.devices import is_on_gpu
 from fuzzyseg.runtime.loading import working_clock
@@ -156,7 +157,6 @@ def segment(
         source = replace(source, pixels=source.pixels.copy())
     with use_threads(threads):
         started = working_clock()
-        source = _corrected(source, options)
         model, solver = prepare(source, options)
         result = kind(source, axes, model, options.device, solver, outputs or ())
     result.seconds = working_clock() - started
@@ -183,7 +183,7 @@ def fit(
     guidance: dict[str, Any] = {"has_scribbles": scribbles is not None, "has_priors": priors is not None}
     options = make_options(classes, **guidance | keywords)
     sources = (
-        _corrected(_as_source(options, image, channel_axis, own_channels, spacing, *sides)[0], options)
+        _as_source(options, image, channel_axis, own_channels, spacing, *sides)[0]
         for image, *sides in _in_step(images, masks=masks, scribbles=scribbles, priors=priors)
     )
     with use_threads(threads):
@@ -197,17 +197,7 @@ def prepare(source: Source, options: Options) -> tuple[Model, Solver | None]:
 
 
 def _fitter(options: Options) -> Fitter:
-    return Fitter(
-        options, count_classes, choose_window, lambda source, options: Correction(), lambda shares: ({}, [])
-    )
-
-
-def _corrected(source: Source, options: Options) -> Source:
-    if not (options.model or options).flatten:
-        return source
-    from fuzzyseg.methods.flatten import flattened
-
-    return replace(source.whole(), correction=flattened)
+    return Fitter(options, count_classes, choose_window, examine, pooled)
 
 
 def _as_source(options: Options, image: Any, *arguments: Any) -> tuple[Source, ImageAxes]:

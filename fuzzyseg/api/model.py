@@ -17,6 +17,7 @@ from fuzzyseg.engine.scale import Scale
 from fuzzyseg.engine.settings import Settings
 from fuzzyseg.engine.solvers.base import Fit
 from fuzzyseg.errors import InputError, UsageError
+from fuzzyseg.methods.adaptive.migration import from_version_1
 from fuzzyseg.methods.registry import METHODS, find
 
 FORMAT, VERSION = "fuzzyseg-model", 2
@@ -57,7 +58,7 @@ class Model(FittedModel):
         """`method` is the object that the model was fitted with, if that is not an installed one."""
         stored = _parsed(text)
         if stored["version"] == 1:
-            stored = _from_version_1(stored)
+            stored = from_version_1(stored)
         if method and method.name != stored["method"]:
             raise UsageError(f"the model's method is {stored['method']}, not {method.name}")
         scale, fit = stored["scale"], stored["fit"]
@@ -86,11 +87,6 @@ def _parsed(text: str | bytes) -> dict[str, Any]:
     if stored.pop("checksum", None) != _checksum(stored):
         raise InputError("the model was edited or damaged: save it again, with `centers` to choose its start")
     return _with_integers(stored, stored.get("integers", _INTEGERS_OF_VERSION_1))
-
-
-def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """The same model as version 2 stores it. Fields that version 1 lacks have defaults."""
-    return stored
 
 
 def _checksum(stored: dict[str, Any]) -> int:

@@ -10,40 +10,64 @@ import numpy as np
 
 from fuzzyseg.engine.blocks import Shape
 from fuzzyseg.engine.frame import Frame
-from fuzzyseg.intensity import Range
 from fuzzyseg.runtime.compiler import row_kernel
 from fuzzyseg.runtime.devices import device_of
 from fuzzyseg.runtime.lanes import Planes, across
 
+_UNLIMITED = (-np.inf, np.inf)
 
-def cell_edges(size: int, cells: int) -> np.ndarray:
-    """Where about that many cells begin and end along an axis. They are the same seen from either end."""
-    cells = min(size, max(cells, 1) | (size % max(cells, 1) > 0))  # an odd number leaves no tie to round
-    return np.rint(np.arange(cells + 1) * size / cells).astype(int)
+
+def cells_of(pixels: np.ndarray, size: int, cells: int) -> np.ndarray:
+    """Which of `cells` even stretches of an axis of `size` holds the middle of each of those pixels."""
+    return (2 * pixels + 1) * cells // (2 * size)
 
 
 def _between(size: int, cells: int, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """For `count` pixels from `start`: the cell whose middle comes before each, and the next one's weight."""
-    edges = cell_edges(size, cells)
-    places = np.interp(np.arange(start, start + count) + 0.5, (edges[1:] + edges[:-1]) / 2, np.arange(cells))
+    places = ((np.arange(start, start + count) + 0.5) * cells / size - 0.5).clip(0, cells - 1)
     return places.astype(int), (places % 1).astype(np.float32)
 
 
+def is_valid_at(valid: Planes | None, z: int, y: int, x: int) -> bool:
+    return True if valid is None else valid[z, y, x] != 0
+
+
+def brightness_at(pixels: Planes, z: int, y: int, x: int) -> float:
+    total = 0.0
+    for channel in range(pixels.shape[0]):
+        total += np.float64(pixels[channel, z, y, x])
+    return total
+
+
 @row_kernel
-def _shade(row: int, pixels: Planes, lines: Planes, rows: Planes, limits: tuple, out: Planes) -> None:
-    """`lines` are the lattice's rows at full width, and `rows` says which four of them each row blends."""
-    low, high = limits
+def _unfill(row: int, pixels: Planes, valid: Planes | None, fills: tuple, cells: tuple, out: Planes) -> None:
+    (values, zone), (along_z, along_y, along_x) = fills, cells
+    z, y = row // pixels.shape[2], row % pixels.shape[2]
+    for x in across(pixels.shape[3]):
+        is_kept = is_valid_at(valid, z, y, x)
+        if zone[along_z[z], along_y[y], along_x[x]]:
+            for fill in range(len(values)):
+                is_kept = is_kept and brightness_at(pixels, z, y, x) != values[fill]
+        out[z, y, x] = is_kept
+
+
+@row_kernel
+def _shade(row: int, pixels: Planes, lines: Planes, rows: Planes, levels: Planes, out: Planes) -> None:
+    """`lines` are the lattice's rows at full width, and `rows` says which of them each row blends."""
     z, y = row // pixels.shape[2], row % pixels.shape[2]
     for channel in range(pixels.shape[0]):
-        for x in across(pixels.shape[3]):
-            gain, offset = np.float32(0), np.float32(0)
-            for corner in range(rows.shape[2]):
-                line, weight = int(rows[0, row, corner]), rows[1, row, corner]
-                gain += weight * lines[0, channel, line, x]
-                offset += weight * lines[1, channel, line, x]
-            value = np.float32(pixels[channel, z, y, x])
-            is_inside = low < value < high
-            out[channel, z, y, x] = min(max(value * gain + offset, low), high) if is_inside else value
+        pivot, low, high = levels[0, channel], levels[1, channel], levels[2, channel]
+        samples, target = pixels[channel, z, y], out[channel, z, y]
+        for x in across(len(target)):
+            target[x] = 0
+        for corner in range(rows.shape[2]):
+            line, weight = int(rows[0, row, corner]), rows[1, row, corner]
+            gains, offsets = lines[0, channel, line], lines[1, channel, line]
+            for x in across(len(target)):
+                target[x] += weight * (np.float32(samples[x] - pivot) * gains[x] + offsets[x])
+        for x in across(len(target)):
+            is_inside = (low < samples[x]) & (samples[x] < high)
+            target[x] = min(max(target[x] + pivot, low), high) if is_inside else samples[x]
 
 
 @dataclass(frozen=True)
@@ -52,12 +76,16 @@ class Correction:
 
     shape: Shape = ()
     """Of the whole image."""
-    fills: tuple[tuple[float, ...], ...] = ()
-    """Values that are set aside wherever they form a run."""
+    fills: tuple[float, ...] = ()
+    """Pixels whose channels add up to one of these are set aside, if they lie in the `zone`."""
+    zone: np.ndarray | None = None
+    """Boolean (z, y, x) cells."""
     lattice: np.ndarray | None = None
     """A gain and an offset at the middle of each cell, as float32 (2, channel, z, y, x)."""
-    limits: Range = (-np.inf, np.inf)
-    """Samples at a limit stay there, so that they still count as clipped, and no other passes it."""
+    pivots: Any = 0.0
+    """For each channel, the value that a gain leaves unchanged."""
+    limits: Any = _UNLIMITED
+    """A low and a high one for each channel. Samples there stay, so that they still count as clipped."""
     estimates: dict[str, Any] = dataclasses.field(default_factory=dict)
     """What to tell the user."""
     shared: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -68,24 +96,39 @@ class Correction:
         return 0
 
     def apply(self, frame: Frame) -> Frame:
-        """`frame` is the image, or a block with `halo` pixels to spare."""
-        if self.lattice is None:
-            return frame
-        frame = frame.checked()
-        return replace(frame, pixels=self._shaded(frame, frame.pixels, self.limits))
+        """`frame` is the image, or any block of it."""
+        if self.zone is not None:
+            frame = replace(frame := frame.checked(), valid=self._unfilled(frame, self.zone))
+        if self.lattice is not None:
+            frame = replace(frame := frame.checked(), pixels=self._shaded(frame, frame.pixels, self.limits))
+        return frame
+
+    def _unfilled(self, frame: Frame, zone: np.ndarray) -> Any:
+        device, (depth, height, width) = device_of(frame.pixels), frame.shape
+        sides = zip(frame.origin, frame.shape, self.shape, zone.shape, strict=True)
+        cells = tuple(
+            device.upload(cells_of(start + np.arange(count), *axis)) for start, count, *axis in sides
+        )
+        source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
+        fills, valid = (
+            (device.upload(np.array(self.fills)), device.upload(zone)),
+            device.zeros(frame.shape, np.bool_),
+        )
+        device.run_rows(_unfill, depth * height, width, *source, fills, cells, valid)
+        return valid
 
     def corrected(self, frame: Frame) -> Any:
-        """The float32 pixels without their shading, whatever the limits."""
-        return self._shaded(frame, frame.checked().pixels, (-np.inf, np.inf))
+        """The pixels without their shading, whatever the limits."""
+        return self._shaded(frame, frame.checked().pixels, _UNLIMITED)
 
     def field(self, frame: Frame) -> Any:
         """One float32 plane: what the pixels are divided by."""
         assert self.lattice is not None
         gains = self.lattice[:1].mean(1, keepdims=True) * np.float32([1, 0]).reshape(2, 1, 1, 1, 1)
         ones = np.ones((1, *frame.shape), np.float32)
-        return 1 / replace(self, lattice=gains)._shaded(frame, ones, (-np.inf, np.inf))
+        return 1 / replace(self, lattice=gains, pivots=0.0)._shaded(frame, ones, _UNLIMITED)
 
-    def _shaded(self, frame: Frame, pixels: Any, limits: Range) -> Any:
+    def _shaded(self, frame: Frame, pixels: Any, limits: Any) -> Any:
         assert self.lattice is not None
         cells = self.lattice.shape[2:]
         (z, dz), (y, dy), (x, dx) = map(_between, self.shape, cells, frame.origin, frame.shape)
@@ -97,8 +140,9 @@ class Correction:
             line = line + np.minimum(y + step_y, near.shape[3] - 1)
             corners.append([line.ravel(), np.outer(abs(1 - step_z - dz), abs(1 - step_y - dy)).ravel()])
         device = device_of(pixels)
-        out = device.zeros(pixels.shape, np.float32)
+        out = device.zeros(pixels.shape, np.float64 if pixels.dtype == np.float64 else np.float32)
         tables = lines.reshape(2, len(pixels), -1, len(x)), np.float32(corners).transpose(1, 2, 0)
-        arrays = map(device.upload, (pixels, *tables))
-        device.run_rows(_shade, frame.size // len(x), len(x), *arrays, tuple(map(float, limits)), out)
+        levels = np.array([np.broadcast_to(level, len(pixels)) for level in (self.pivots, *limits)], float)
+        arrays = map(device.upload, (pixels, *tables, levels))
+        device.run_rows(_shade, frame.size // len(x), len(x), *arrays, out)
         return out

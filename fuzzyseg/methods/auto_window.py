@@ -9,7 +9,7 @@ from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.solvers.base import START_SAMPLE
 from fuzzyseg.engine.solvers.start import start_from_pixels
-from fuzzyseg.methods.adaptive.start import Search
+from fuzzyseg.methods.adaptive.study import Study
 
 # A mean over w x w pixels divides the noise by w. It has to fall to about this share of the gap.
 _TOLERATED_NOISE = 0.1
@@ -18,7 +18,7 @@ _WIDEST = 11
 
 
 def choose_window(scene: Scene, classes: int, method: Method) -> int:
-    grid, noise = scene.grid, Search(scene).noise
+    grid, noise = scene.grid, Study(scene).noise
     calm = median(grid, median(grid, scene.image, 3), 3)
     centers = start_from_pixels(grid.sample(calm, START_SAMPLE), classes)
     if len(centers) < 2:

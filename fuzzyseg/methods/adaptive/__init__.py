@@ -2,7 +2,7 @@
 
 from fuzzyseg.engine.method import Method, Parameter
 from fuzzyseg.methods.adaptive.solver import Adaptive
-from fuzzyseg.methods.adaptive.start import count_classes
+from fuzzyseg.methods.adaptive.study import count_classes
 
 __all__ = ["METHODS", "count_classes"]
 
@@ -18,7 +18,7 @@ METHODS = [
         takes_fuzziness=False,
         handles_outliers=True,
         reach=2,
-        halo=19,
+        halo=20,
         plane_count=(5, 2),
         fits_on_sample=True,
         can_fit_field=True,

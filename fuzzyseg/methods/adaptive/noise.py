@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyseg.core.filters import Blur, median
-from fuzzyseg.core.grid import Window
-from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.core.grid import Grid, Window
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.probe import Probe, closeness, directions, median_of
 from fuzzyseg.runtime.compiler import kernel
 from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, minimum, where
@@ -19,13 +20,14 @@ from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, minimum, w
 NEVER = 1e30
 """A limit or distance that no pixel reaches."""
 REPAIR_PASSES = 3
-COMMON = 0.001  # the share of lone outliers from which clumps of them are to be expected too
 _WIDEST_PASS = 1.5  # the variance of the widest bell that five taps can hold
 
 
-class Noise(NamedTuple):
+class Impurities(NamedTuple):
     sigma: float
     """Of the part that is independent from pixel to pixel, as the root mean square over channels."""
+    far: float
+    """How far outside its neighbours' range an outlier lies."""
     low: float
     high: float
     """The limits: the lowest and highest values, where clipping, impulses and a flat background pile up."""
@@ -37,27 +39,23 @@ class Noise(NamedTuple):
     """Whether outliers are so common that medians must stand in for them."""
 
     @property
-    def far(self) -> float:
-        return 3 * self.sigma + SPREAD / 10
-
-    @property
     def lone(self) -> float:
         return self.pepper + self.salt + self.strays
 
     @property
     def has_impulses(self) -> bool:
-        return self.lone > COMMON
+        return self.lone > constants.COMMON
 
 
 def is_at(value: Value, limit: float) -> Value:
     return abs(value - limit) < 0.01
 
 
-def noise_levels(scene: Scene, probe: Probe, lag: int = 1) -> np.ndarray:
+def noise_levels(scene: Scene, probe: Probe, lag: int = 1, among: np.ndarray | bool = True) -> np.ndarray:
     """Each channel's robust deviation, from mixed differences, which cancel slopes and straight edges."""
     across, down = [*probe.axes, 2 * probe.axes[0]][:2]
     corners = np.stack([probe.read(scene.image, lag * step) for step in (0, across + down, across, down)])
-    is_whole = probe.spans(across, lag) & probe.spans(down, lag) & probe.is_even
+    is_whole = probe.spans(across, lag) & probe.spans(down, lag) & probe.is_even & among
     is_free = is_whole & ~(is_at(corners, scene.scale.lowest) | is_at(corners, scene.scale.highest)).any(0)
     differences = abs(corners[0] + corners[1] - corners[2] - corners[3])
     # Flat areas say nothing about the noise beside them, and noise-free edges have equal pixels along them.
@@ -102,7 +100,7 @@ def _keep_unsuspected(at: At, work: Slots, sums: Slots, image: Planes, rule: tup
         medians[channel, at] = where(is_suspect, middle, value)
 
 
-def clamped(scene: Scene, noise: Noise) -> tuple[Planes, Noise]:
+def clamped(scene: Scene, noise: Impurities) -> tuple[Planes, Impurities]:
     """The image with lone outliers brought into their neighbours' range, and `noise` with their shares."""
     grid, offsets = scene.grid, directions(scene)[0]
     near, out = Window(np.concatenate([offsets, -offsets]), grid.valid), grid.planes(scene.channels)
@@ -115,11 +113,14 @@ def clamped(scene: Scene, noise: Noise) -> tuple[Planes, Noise]:
     return grid.mirror(out), noise._replace(pepper=pepper, salt=salt, strays=strays)
 
 
-def cleaned(scene: Scene, noise: Noise) -> Planes:
+def cleaned(scene: Scene, noise: Impurities) -> Planes:
     """The image without its outliers. Where they are common, medians stand in for all suspect values."""
     if not noise.takes_medians:
         return clamped(scene, noise)[0]
-    image, rule = scene.image, (noise.low, noise.high, noise.far if noise.strays > COMMON else NEVER)
+    image, rule = (
+        scene.image,
+        (noise.low, noise.high, noise.far if noise.strays > constants.COMMON else NEVER),
+    )
     for _ in range(REPAIR_PASSES):
         medians = median(scene.grid, image, 3)
         scene.grid.run(_keep_unsuspected, image, rule, medians)
@@ -127,8 +128,9 @@ def cleaned(scene: Scene, noise: Noise) -> Planes:
     return scene.grid.mirror(image)
 
 
-def measured_and_cleaned(scene: Scene, probe: Probe, sigma: float) -> tuple[Noise, Planes]:
-    image, noise = clamped(scene, Noise(sigma, scene.scale.lowest, scene.scale.highest))
+def measured_and_cleaned(scene: Scene, probe: Probe, sigma: float) -> tuple[Impurities, Planes]:
+    far = 3 * sigma + constants.FAR
+    image, noise = clamped(scene, Impurities(sigma, far, scene.scale.lowest, scene.scale.highest))
     if not noise.has_impulses:
         return noise, image
     repaired = cleaned(scene, noise._replace(takes_medians=True))
@@ -154,9 +156,9 @@ def _taps(passes: int, *widths: float) -> tuple[np.ndarray, float]:
 class Smoothing:
     """A near-Gaussian blur with a deviation of `width` finest pixels, as repeated passes of five taps."""
 
-    def __init__(self, scene: Scene, width: float) -> None:
-        self.grid, self.passes = scene.grid, math.ceil(width**2 / _WIDEST_PASS)
-        widths = width * closeness(scene)[list(self.grid.axes)]
+    def __init__(self, grid: Grid, spacing: Sequence[float] | None, width: float) -> None:
+        self.grid, self.passes = grid, math.ceil(width**2 / _WIDEST_PASS)
+        widths = width * closeness(grid.shape, spacing)[list(self.grid.axes)]
         self.taps, self.noise_gain = _taps(self.passes, *widths)
 
     def __call__(self, planes: Planes) -> Planes:

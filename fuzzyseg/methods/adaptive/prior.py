@@ -7,14 +7,16 @@ import math
 import numpy as np
 
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.probe import Probe, directions
 from fuzzyseg.methods.adaptive.start import Start
 from fuzzyseg.methods.adaptive.sweeps import Prior, Sweeper
+from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.lanes import At, Planes, Slots, log, maximum
 
-GENTLE = 0.7
-"""A strength at which boundaries still move freely. Every run of sweeps begins with it."""
-_WEAKEST, _STRONGEST = 0.6, 3.0
 _PLANE_TOTAL = 2 + math.sqrt(2)  # of the nearness of the four directions among square pixels
+_FEWEST_SWEEPS, _MOST_SWEEPS = 4, 20
+_LEAST_SHARE = 0.32  # of the full strength, in the first sweeps
 _MOST_KIN = 16  # classes; beyond that, the table costs more than it brings
 
 
@@ -29,9 +31,14 @@ def size_favours(start: Start) -> np.ndarray:
     return start.correlation * np.log(start.shares + 1e-4)
 
 
-def first_prior(start: Start, directions: int, strength: float) -> Prior:
+def _gentle(start: Start) -> float:
+    return constants.GENTLE / (1 - start.correlation)
+
+
+def first_prior(start: Start, directions: int, given: float | None) -> Prior:
     """With strengths in place of weights: they are yet to be multiplied by `nearness`."""
-    return Prior(np.full(directions, strength), size_favours(start) / 2, np.zeros((0, 0)))
+    strength = _gentle(start) if given is None else given
+    return Prior(np.full(directions, strength), size_favours(start), np.zeros((0, 0)), constants.LINES)
 
 
 def learned(prior: Prior, start: Start, probe: Probe, sweeper: Sweeper) -> Prior:
@@ -48,6 +55,31 @@ def learned(prior: Prior, start: Start, probe: Probe, sweeper: Sweeper) -> Prior
     same, is_crossing = table.diagonal(0, 1, 2), ~np.eye(classes, dtype=bool)
     odds = np.log(np.sqrt(same[:, :, None] * same[:, None]) / table)
     by_direction = np.average(odds, (1, 2), table * is_crossing).clip(0.1)
-    strengths = (1.25 * (by_direction / 3) ** 1.5).clip(_WEAKEST, _STRONGEST) / (1 - start.correlation)
+    strengths = (constants.PRIOR_SLOPE * by_direction**1.5).clip(constants.WEAKEST, constants.STRONGEST)
+    strengths /= 1 - start.correlation
     kinship = 1 - is_crossing * (odds.mean(0) / by_direction.mean()).clip(0.5, 1.5) ** 0.8
-    return Prior(strengths, prior.favours, kinship if 2 < classes <= _MOST_KIN else prior.kinship)
+    return prior._replace(weights=strengths, kinship=kinship if 2 < classes <= _MOST_KIN else prior.kinship)
+
+
+def schedule(prior: Prior, start: Start, gap: float) -> list[float]:
+    """The share of the prior's strength in each sweep of the labelling, for classes `gap` deviations apart."""
+    sweeps = np.clip(constants.SWEEPS / max(gap * (1 - start.correlation), 1), _FEWEST_SWEEPS, _MOST_SWEEPS)
+    first = max(_gentle(start) / max(prior.strength, _gentle(start)), _LEAST_SHARE)
+    return np.interp(np.linspace(0, 1, int(sweeps)), [0.5, 0.9], [first, 1]).tolist()
+
+
+@kernel
+def _log_shares(at: At, work: Slots, sums: Slots, priors: Planes, out: Planes) -> None:
+    total = 1e-30
+    for k in range(priors.shape[0]):
+        total += maximum(priors[k, at], 0.0)
+    for k in range(priors.shape[0]):
+        out[k, at] = log(maximum(priors[k, at], 0.0) / total + 1e-3)  # no map rules a class out altogether
+
+
+def log_priors(scene: Scene) -> Planes:
+    """The user's probability maps as evidence. Where all are 0, they favour no class."""
+    assert scene.priors is not None
+    out = scene.grid.planes(scene.priors.shape[0])
+    scene.grid.run(_log_shares, scene.priors, out)
+    return out

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,15 +16,15 @@ SAMPLE = 1 << 13
 _MOST_EXTREMES = 1 << 10
 
 
-def closeness(scene: Scene) -> np.ndarray:
+def closeness(shape: Sequence[int], spacing: Sequence[float] | None) -> np.ndarray:
     """For z, y and x, the finest spacing over that axis's own; 0 along an axis of one pixel."""
-    inverse = (np.array(scene.grid.shape) > 1) / np.array(scene.spacing or (1.0, 1.0, 1.0))
+    inverse = (np.array(shape) > 1) / np.array(spacing or (1.0, 1.0, 1.0))
     return inverse / (inverse.max() or 1)
 
 
 def directions(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """An offset for each opposite pair of the 8 neighbours (18 in a volume), and one over its length."""
-    steps, nearness = _steps(*closeness(scene))
+    steps, nearness = _steps(*closeness(scene.grid.shape, scene.spacing))
     return steps @ scene.grid.strides, nearness
 
 
@@ -38,16 +40,33 @@ def median_of(values: np.ndarray) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
 
 
+@functools.lru_cache(16)
+def symmetric_sample(shape: tuple[int, ...], count: float) -> tuple[np.ndarray, ...]:
+    """The (z, y, x) indices of about `count` pixels. A flip of the image only changes their order."""
+    halves = [(size + 1) // 2 for size in shape]
+    copies = math.prod(min(size, 2) for size in shape)
+    indices = np.array(np.unravel_index(spread_out(math.prod(halves), int(count / copies) + 1), halves))
+    for axis, size in enumerate(shape):
+        mirrored = indices[:, 2 * indices[axis] < size - 1]
+        mirrored[axis] = size - 1 - mirrored[axis]
+        indices = np.concatenate([indices, mirrored], 1)
+    return tuple(indices)
+
+
 class Probe:
     """An even sample, plus the pixels beyond the robust spread, so that a tiny object is not missed."""
 
-    def __init__(self, scene: Scene, size: int = SAMPLE) -> None:
+    def __init__(self, scene: Scene) -> None:
         self.grid = grid = scene.grid
         inside = slice(grid.span.start, grid.span.stop)
         image, counted = scene.image[:, inside], grid.counted[inside] > 0
         is_extreme = ((image < -1) | (image > SPREAD + 1)).any(0) & counted
-        even = spread_out(len(counted), int(size * len(counted) / grid.count))
+        first = grid.layout.first - grid.span.start
+        even = first + grid.strides @ symmetric_sample(
+            grid.shape, SAMPLE * math.prod(grid.shape) / grid.count
+        )
         even, extremes = even[counted[even] & ~is_extreme[even]], np.flatnonzero(is_extreme)
+        extremes = extremes[image[:, extremes].sum(0).argsort()]
         groups = [even, extremes[spread_out(len(extremes), _MOST_EXTREMES)]]
         sizes = np.array([len(group) for group in groups])
         shares = np.array([grid.count - len(extremes), len(extremes)]) / np.maximum(sizes, 1)
@@ -56,12 +75,16 @@ class Probe:
         self.is_even = np.arange(len(self.places)) < len(even)
         self._moved = {0: self.places}
 
-        scales, (offsets, nearness) = closeness(scene), directions(scene)
+        scales = closeness(grid.shape, scene.spacing)
         self.axes = grid.strides[::-1][(-scales[::-1]).argsort(kind="stable")].tolist()
         """The offset of a step along each axis longer than a pixel, the most finely spaced first."""
         del self.axes[max(1, np.count_nonzero(scales)) :]
-        self.earlier = (-offsets[(-nearness).argsort(kind="stable")[:4]]).tolist() or [0]
-        """The offsets of the four nearest neighbours that come earlier in reading order."""
+
+    @property
+    def indices(self) -> np.ndarray:
+        """The samples' (z, y, x)."""
+        grid = self.grid
+        return np.unravel_index(self.places - grid.origin, grid.padded) - np.array(grid.border)[:, None]
 
     def moved(self, offset: int) -> np.ndarray:
         """The place at `offset` from each sample, or the sample's own if that one is masked."""
@@ -77,25 +100,3 @@ class Probe:
 
     def read(self, planes: np.ndarray, offset: int = 0) -> np.ndarray:
         return planes.take(self.moved(offset), -1)
-
-    def slopes(
-        self, planes: np.ndarray, gains: np.ndarray | float = 1.0, is_noisy: bool = True
-    ) -> np.ndarray:
-        """Each sample's squared gradient, as a multiple of the typical one. A ridge or trough has none."""
-        here = self.read(planes)
-        rises = np.array([self.read(planes, step) - here for step in self.axes]) * gains
-        falls = np.array([here - self.read(planes, -step) for step in self.axes]) * gains
-        squares = ((rises + falls) ** 2).sum((0, 1))
-        # Beside noise, a flat background would make every noisy pixel seem steep.
-        typical = max(
-            median_of(squares[self.is_even & (squares >= 1e-6 * is_noisy)]), 1e-6 if is_noisy else 1
-        )
-        return 4 * np.maximum((rises * falls).sum(1), 0).sum(0) / typical
-
-    def bends(self, planes: np.ndarray, offset: int, weights: np.ndarray) -> np.ndarray:
-        """Second differences, less their mean."""
-        bends = self.read(planes, offset) + self.read(planes, -offset) - 2.0 * self.read(planes)
-        return bends - (bends @ weights)[:, None]
-
-    def variance(self, values: np.ndarray) -> np.ndarray:
-        return (values - (values @ self.weights)[:, None]) ** 2 @ self.weights

@@ -10,15 +10,13 @@ import numpy as np
 from fuzzyseg.core.fuzzy import squared_distance, strongest
 from fuzzyseg.core.grid import Grid
 from fuzzyseg.engine.scale import SPREAD
+from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.noise import NEVER, is_at
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, anywhere, exp, maximum, where
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, anywhere, exp, maximum, where
 
 # The sums of one class. A sum of differences from its mean follows for each feature.
 _AT_LOW, _AT_HIGH, _INSIDE, _INLIERS, _SQUARES, _DIFFERENCES = range(6)
-# How far a class's variance follows its own pixels. All the way, a broad class takes its neighbour's rim.
-_OWN_SPREAD = 0.4
-_WIDEST_GAP = 9.0  # deviations between the two closest classes
 _LEAST_INSIDE = math.log(0.5)
 
 
@@ -72,6 +70,12 @@ class Prior(NamedTuple):
     """What each class starts with."""
     kinship: np.ndarray
     """(class, class): what a vote for one is worth to the other. Empty stands for the identity."""
+    lines: float = 0.0
+    """The share of the vote that goes by the opposite pair of neighbours in which a class is strongest."""
+
+    @property
+    def strength(self) -> float:
+        return float(self.weights.sum() / max(len(self.weights), 1))
 
     @classmethod
     def none(cls, classes: int) -> Prior:
@@ -88,6 +92,17 @@ class _State(NamedTuple):
     memberships: Planes
     marks: Planes
     """Two uint8 planes: the strongest class, from 1, and whether the last sweep updated the pixel."""
+
+
+def normalise(work: Slots, classes: int, best: Value) -> None:
+    """Turn the logarithms in the first slots, of which `best` is the highest, into shares."""
+    total = 0.0
+    for k in range(classes):
+        work[k] = exp(work[k] - best)
+        total += work[k]
+    share = 1.0 / total
+    for k in range(classes):
+        work[k] *= share
 
 
 def _add_likelihoods(at: At, work: Slots, image: Planes, mixture: Mixture | None) -> None:
@@ -111,10 +126,12 @@ def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, o
     mixture, prior, evidence = model
     classes = len(prior.favours)
     for k in range(classes):
-        votes = 0.0
+        votes, line, total = 0.0, 0.0, 0.0
         for pair in range(len(prior.weights)):
-            votes += prior.weights[pair] * (previous[k, at + offsets[pair]] + previous[k, at - offsets[pair]])
-        work[k], work[classes + k] = prior.favours[k], votes
+            after, before = previous[k, at + offsets[pair]], previous[k, at - offsets[pair]]
+            votes += prior.weights[pair] * (after + before)
+            line, total = maximum(line, after * before), total + 2.0 * prior.weights[pair]
+        work[k], work[classes + k] = prior.favours[k], votes + prior.lines * (total * line - votes)
     _add_likelihoods(at, work, image, mixture)
     _add_evidence(at, work, evidence)
     best = -NEVER
@@ -125,13 +142,7 @@ def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, o
         for other in range(len(prior.kinship)):
             score += prior.kinship[k, other] * work[classes + other]
         work[k], best = score, maximum(best, score)
-    total = 0.0
-    for k in range(classes):
-        work[k] = exp(work[k] - best)
-        total += work[k]
-    share = 1.0 / total
-    for k in range(classes):
-        work[k] *= share
+    normalise(work, classes, best)
 
 
 @kernel
@@ -209,6 +220,11 @@ class Sweeper:
         grid.run(_update, image, model, inputs, self._spare, work=2 * len(prior.favours))
         self._now, self._spare = _State(*map(grid.mirror, self._spare)), self._now
 
+    def means(self, image: Planes, near: np.ndarray, reach: float = NEVER) -> np.ndarray:
+        """Each class's mean of the channels. Those are `near` these, and pixels far beyond `reach` are specks."""
+        bells = Mixture.of_bells(near, 1.0)
+        return self.refit(image, bells._replace(floor=bells.peaks[0] - min(2 * reach**2, NEVER)))[0].means
+
     def refit(
         self, image: Planes, mixture: Mixture, outliers: float = 1e-7, soft: tuple[bool, ...] = (False, False)
     ) -> tuple[Mixture, np.ndarray]:
@@ -226,9 +242,11 @@ class Sweeper:
         scatter = np.maximum(sums[:, _SQUARES] - inliers * (shifts**2).sum(1), 0) / features
         # Were a flat class as narrow as it is, every pixel of a soft edge would be an outlier.
         gaps = ((mixture.means[:, None] - mixture.means) ** 2).sum(-1)
-        scatter = np.maximum(scatter, inliers * min(gaps[gaps > 0].tolist(), default=0) / _WIDEST_GAP**2)
+        scatter = np.maximum(
+            scatter, inliers * min(gaps[gaps > 0].tolist(), default=0) / constants.WIDEST_GAP**2
+        )
         pooled = scatter.sum() / inliers.sum() + 0.01
-        variances = pooled * ((scatter / pooled + 10) / (inliers + 10)) ** _OWN_SPREAD
+        variances = pooled * ((scatter / pooled + 10) / (inliers + 10)) ** constants.OWN_SPREAD
         # A limit that few pixels reach goes to the class nearest to it.
         counts = sums[:, :_INLIERS] + [1e-3, 1e-3, 1]
         outermost = np.array([mixture.means[:, 0].argmin(), mixture.means[:, 0].argmax()])

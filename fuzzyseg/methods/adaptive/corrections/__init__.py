@@ -1,0 +1,1 @@
+"""What is done to each image before it is clustered: fills, background and exposure."""

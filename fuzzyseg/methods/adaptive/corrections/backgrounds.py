@@ -1,0 +1,112 @@
+"""The backgrounds that a picture's classes may lie on, each scored as the classes that it leaves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fuzzyseg.methods.adaptive import constants
+from fuzzyseg.methods.adaptive.corrections import surfaces
+from fuzzyseg.methods.adaptive.corrections.field import Cubic
+from fuzzyseg.methods.adaptive.division import Division
+from fuzzyseg.methods.adaptive.search import Candidate, Search
+
+
+@dataclass(frozen=True)
+class Shaded:
+    """Classes on an even background, under a field, or on an uneven background."""
+
+    classes: Candidate
+    field: np.ndarray | None = None
+    """What the picture is divided by."""
+    background: np.ndarray | None = None
+    """What is taken off each of its features."""
+    width: float = math.inf
+    """The background's finest scale, in cells."""
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        freedom = (self.field is not None) + 2 * (self.background is not None)
+        price = constants.FIELD_PRICE * math.comb(len(self.classes), 2) * freedom
+        return self.classes.real_classes, self.classes.score - price
+
+
+def _best(rivals: Iterable[Shaded]) -> Shaded:
+    return max(rivals, key=lambda rival: rival.rank)
+
+
+class Backgrounds:
+    def __init__(self, search: Search, classes: int, zero: np.ndarray) -> None:
+        """`zero` is the value of each feature that a field leaves unchanged."""
+        self.search, self.picture, self.count, self.zero = search, search.picture, classes, zero
+        self.values = self.picture.smoothed(constants.BLURS[0])
+        self.even = Shaded(search.leader(classes))
+        self._level = zero.astype(np.float32)[:, None, None, None]
+        self._cubic = Cubic(self.picture, self.values - self._level)
+        self._slopes = self._cubic.from_slopes()
+        self._sloping = self._under(self._slopes)
+
+    def _under(self, coefficients: np.ndarray) -> Shaded:
+        field = self._cubic.field(coefficients)
+        return Shaded(self.search.divided(self._cubic.values / field + self._level, self.count), field)
+
+    def _on(self, background: np.ndarray, width: float) -> Shaded:
+        return Shaded(self.search.divided(self.values - background, self.count), None, background, width)
+
+    def best_field(self) -> Shaded:
+        """From the classes of the picture as it is, or from its slopes."""
+        starts = (0 * self._slopes, self.even), (self._slopes, self._sloping)
+        return _best(
+            self._under(self._cubic.refitted(at, found.classes.division, self.zero)) for at, found in starts
+        )
+
+    def _refitted(self, start: Shaded, widths: Sequence[float], rounds: int) -> Shaded:
+        """Alternate between the background that the classes leave, and the classes on that background."""
+        division, labels = start.classes.division, start.classes.labels
+        background = np.float32(0) if start.background is None else start.background
+        for _ in range(rounds):
+            rest = self.values - division.centers.T.astype(np.float32).take(labels, 1)
+            misfit = np.square(rest - background).sum(0) / np.float32(4 * division.covariance.trace())
+            background = surfaces.smooth_fit(rest, self.picture.valid / (1 + misfit), widths)
+            cloud = self.search.cloud_of(even := self.values - background)
+            division = Division(cloud, division.assign(cloud.values), division.rarity)
+            labels = division.assign(even)
+        found = self.search.scored(even, cloud.settled(division.labels, division.rarity))
+        return Shaded(found, None, np.asarray(background), min(widths))
+
+    def _from_grounds(self) -> Iterator[Shaded]:
+        """Starts that suit small or thin objects, on a background that is smooth or streaked along one axis."""
+        length, *widths = (max(share * self.picture.side, 2.0) for share in constants.BACKGROUNDS)
+        shapes = [[width] * 3 for width in widths]
+        shapes += [[1.0 if axis == across else length for axis in range(3)] for across in self.picture.axes]
+        for shape in shapes:
+            yield self._refitted(self._on(surfaces.ground(self.picture, self.values, shape), 0), shape, 2)
+
+    def best(self, is_forced: bool) -> Shaded:
+        """Unless it `is_forced`, that may be the even one."""
+        found = _best([*[self.even] * (not is_forced), self.best_field()])
+        middle = [max(constants.BACKGROUNDS[1] * self.picture.side, 2.0)] * 3
+        found = _best([found, self._refitted(found, middle, 3), *self._from_grounds()])
+        # Any cut across a smooth picture explains something, but less than its field does alone.
+        field = self._cubic.field(self._slopes)
+        is_halved = found.classes.least_share > 2 * constants.SPECK
+        if is_halved and self.search.clarity.explained(field[None] - field.mean())[0] > found.classes.score:
+            return self._sloping
+        return self._enveloped(found) if is_forced and found.classes.score > constants.CLEAR else found
+
+    def _enveloped(self, found: Shaded) -> Shaded:
+        """With the narrowest envelope taken off too that leaves the objects."""
+        division, below = found.classes.division, 0 if found.background is None else found.background
+        brightness = division.centers.sum(1)
+        sign = 1 if brightness[division.shares.argmax()] > brightness @ division.shares else -1
+        enough = replace(found.classes, score=found.classes.score * (1 - constants.ENVELOPE_LOSS))
+        for radius in constants.ENVELOPES:
+            rival = self._on(
+                below + surfaces.envelope(self.picture, self.values - below, radius, sign), radius
+            )
+            if rival.classes.rank > enough.rank:
+                return rival
+        return found

@@ -1,0 +1,148 @@
+"""A whole image in a few cells, made block by block, and the fills that show in it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fuzzyseg.engine.blocks import Box, Shape
+from fuzzyseg.engine.correction import brightness_at, cells_of, is_valid_at
+from fuzzyseg.engine.frame import Frame, Source
+from fuzzyseg.methods.adaptive import constants
+from fuzzyseg.methods.adaptive.picture import grown
+from fuzzyseg.methods.adaptive.probe import median_of
+from fuzzyseg.runtime.compiler import row_kernel
+from fuzzyseg.runtime.devices import device_of, on_host
+from fuzzyseg.runtime.lanes import Planes, across
+
+_COUNT, _LOWEST, _HIGHEST, _SUMS = range(4)
+
+
+@row_kernel
+def _describe_cells(row: int, pixels: Planes, valid: Planes | None, edges: tuple, out: Planes) -> None:
+    along_z, along_y, along_x = edges
+    cell_z, cell_y = row // out.shape[2], row % out.shape[2]
+    for cell in across(out.shape[3]):
+        count, lowest, highest = 0.0, np.inf, -np.inf
+        for z in range(along_z[cell_z], along_z[cell_z + 1]):
+            for y in range(along_y[cell_y], along_y[cell_y + 1]):
+                for x in range(along_x[cell], along_x[cell + 1]):
+                    if is_valid_at(valid, z, y, x):
+                        brightness = brightness_at(pixels, z, y, x)
+                        count, lowest, highest = (
+                            count + 1.0,
+                            min(lowest, brightness),
+                            max(highest, brightness),
+                        )
+                        for channel in range(pixels.shape[0]):
+                            out[_SUMS + channel, cell_z, cell_y, cell] += pixels[channel, z, y, x]
+        out[_COUNT, cell_z, cell_y, cell] = count
+        out[_LOWEST, cell_z, cell_y, cell], out[_HIGHEST, cell_z, cell_y, cell] = lowest, highest
+
+
+def _describe_block(shape: Shape, cells: Shape, frame: Frame) -> list[tuple[Box, np.ndarray]]:
+    frame = (frame if frame.own is None else frame.read(frame.own)).checked()
+    device, box, edges = device_of(frame.pixels), [], []
+    for start, count, *axis in zip(frame.origin, frame.shape, shape, cells, strict=True):
+        numbers = cells_of(start + np.arange(count), *axis)
+        box.append(slice(numbers[0], numbers[-1] + 1))
+        edges.append(np.searchsorted(numbers, np.arange(numbers[0], numbers[-1] + 2)))
+    out = device.zeros((_SUMS + len(frame.pixels), *(len(along) - 1 for along in edges)), np.float64)
+    source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
+    rows = math.prod(out.shape[1:3])
+    device.run_rows(_describe_cells, rows, frame.size // rows, *source, tuple(map(device.upload, edges)), out)
+    return [(tuple(box), on_host(out))]
+
+
+def _cells_for(shape: Shape, spacing: Sequence[float] | None, most: float) -> Shape:
+    """As near to cubes as the pixels allow. An odd number leaves no pixel between two, so a flip changes nothing."""
+    lengths = np.multiply(shape, spacing or 1)
+    sides = lengths.max() * 0.99 ** np.arange(2000)
+    counts = np.minimum(np.rint(lengths / sides[:, None]).astype(int) | 1, shape)
+    return tuple(counts[counts.prod(1, float) <= most][-1].tolist())
+
+
+class Fill(NamedTuple):
+    brightness: float
+    cells: np.ndarray
+    """Those that it reaches into."""
+    is_straight: bool
+    """Whether it is made of lines from edge to edge, as a frame or a stuck column is."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    frame: Frame
+    """The cells' means."""
+    lowest: np.ndarray
+    highest: np.ndarray
+    """Each cell's extremes of brightness, which is the sum over channels."""
+
+    @classmethod
+    def of(cls, source: Source, most: float) -> Overview:
+        cells = _cells_for(source.shape, (corner := source.corner()).spacing, most)
+        table = np.zeros((_SUMS + len(corner.pixels), *cells))
+        table[_LOWEST], table[_HIGHEST] = np.inf, -np.inf
+        describe = functools.partial(_describe_block, source.shape, cells)
+        for box, part in describe(source.whole()) if source.is_on_gpu else source.total(describe):
+            for rows, combine in (
+                (_LOWEST, np.minimum),
+                (_HIGHEST, np.maximum),
+                (_COUNT, np.add),
+                (np.s_[_SUMS:], np.add),
+            ):
+                combine(table[rows, *box], part[rows], out=table[rows, *box])
+        sides: Any = np.divide(source.shape, cells) * (corner.spacing or 1)
+        frame = Frame(table[_SUMS:] / np.maximum(table[_COUNT], 1), table[_COUNT] > 0, sides.tolist())
+        return cls(replace(frame, own_channels=corner.own_channels), table[_LOWEST], table[_HIGHEST])
+
+    def without(self, cells: np.ndarray) -> Overview:
+        return replace(self, frame=replace(self.frame, valid=self.frame.valid & ~cells))
+
+    def _inside(self, value: float) -> np.ndarray:
+        """The cells that hold nothing else, and nor do their neighbours."""
+        valid = self.frame.valid
+        return valid & ~grown(valid & ((self.lowest != value) | (self.highest != value)))
+
+    def limits(self) -> list[float]:
+        """The extremes, where impulses and clipped noise lie. One that is a flat ground is infinite instead."""
+        ends = self.lowest[self.frame.valid].min(), self.highest[self.frame.valid].max()
+        is_ground = [self._inside(end).mean() > constants.COMMON for end in ends]
+        return np.where(is_ground, [-np.inf, np.inf], ends).tolist()
+
+    def fill(self) -> Fill | None:
+        """One exact value with a simple outline, which comes in from the image's edge."""
+        valid, lowest, highest = self.frame.valid, self.lowest, self.highest
+        rim = np.ones(valid.shape, bool)
+        rim[tuple(slice(size > 1, size - (size > 1)) for size in valid.shape)] = False
+        if not (rim := rim & valid).any():
+            return None
+        ends = np.sort(np.concatenate([lowest[rim], highest[rim]]))
+        for value in dict.fromkeys(ends[[0, -1, len(ends) // 2]].tolist()):
+            touched = ((lowest == value) | (highest == value)) & valid
+            lines = np.zeros_like(touched)
+            for axis in np.flatnonzero(np.array(valid.shape) > 8):
+                lines |= (touched | ~valid).all(axis, keepdims=True) & rim.any(axis, keepdims=True)
+            if not (lines := lines & touched).any() and np.count_nonzero(touched & rim) < rim.sum() / 8:
+                continue
+            free = valid & ~touched
+            inner = self._inside(value)
+            cells = touched & grown(grown(inner) | lines)
+            is_straight = np.count_nonzero(cells & ~grown(lines)) <= cells.sum() / 8
+            solid = np.count_nonzero(inner | lines)
+            is_simple = np.count_nonzero(touched) - solid < min(solid, constants.FILL_OUTLINE * free.sum())
+            is_rough = (
+                np.count_nonzero(free[..., 1:] & (lowest[..., 1:] != highest[..., :-1])) > free.sum() / 4
+            )
+            if is_simple and is_rough:
+                # A clipped background fades into its limit, while a fill ends in a step.
+                brightness = self.frame.pixels.sum(0)
+                step = median_of(abs(brightness[free & grown(cells)] - value))
+                if is_straight or step > brightness[free].std() / 2:
+                    return Fill(value, cells, bool(is_straight))
+        return None
