@@ -50,6 +50,12 @@ def test_strokes_must_belong_to_one_input(fuzzyseg):
     assert "no input has" in fuzzyseg("segment a.png b.png --scribbles {stem}.marks.png", code=1).err
 
 
+def test_priors_order_the_labels(fuzzyseg):
+    np.save("atlas.npy", np.float32([0.2 + 0.4 * (label == TRUTH) for label in (3, 1, 2)]))
+    fuzzyseg("segment a.png b.png --priors atlas.npy")
+    np.testing.assert_array_equal(load("b.labels.png"), TRUTH % 3 + 1)
+
+
 def test_partial_volumes_add_up(fuzzyseg):
     fuzzyseg("segment a.png -c 3 --partial-volumes p.npy --as-is")
     np.testing.assert_allclose(np.load("p.npy").sum(axis=0), 1, atol=1e-4)
