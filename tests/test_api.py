@@ -33,7 +33,7 @@ def test_docstring_example():
         ({"method": "flicm", "fuzziness": 1}, "above 1"),
         ({"method": "flicm", "fuzziness": float("nan")}, "above 1"),
         ({"method": "fcm", "window": 3}, "has no window"),
-        ({"method": "fcm", "bias_field": True}, "these can: adaptive"),
+        ({"bias_field": True, "color_space": "lab"}, "cannot be fitted in lab"),
         ({"method": "fcm-s", "params": {"beta": 1}}, "it takes alpha"),
         ({"method": "fcm-s", "params": {"alpha": "-1"}}, "from 0 to"),
         ({"method": "sffcm", "params": {"radius": 2.5}}, "whole number"),

@@ -64,9 +64,10 @@ def chunk_obstacle(options: Options) -> str | None:
     """Why an image that is not in memory as a whole cannot be segmented, with the remedy."""
     if not options.method.chunkable:
         able = names_of_methods(lambda method: method.chunkable)
-        return f"{options.whole_image_reason} cannot work in chunks; these can: {able}"
-    reason = options.whole_image_reason or ("`device='cuda'`" if options.device == "cuda" else None)
-    return reason and f"{reason} cannot work in chunks; leave it out, or segment a part of the image"
+        return f"method {options.method.name} cannot work in chunks; these can: {able}"
+    if options.device == "cuda":
+        return "`device='cuda'` cannot work in chunks; leave it out, or segment a part of the image"
+    return None
 
 
 def _require(condition: object, message: str) -> None:
@@ -92,7 +93,9 @@ def _check_guidance(options: Options, has_scribbles: bool, has_priors: bool) -> 
         method.name == DEFAULT_METHOD or not has_priors,
         f"{method.name} cannot use `priors`: only {DEFAULT_METHOD} can",
     )
-    for name in ("centers", "flatten", "color_space", "tol", "max_iter") if method.learn else ():
+    for name in (
+        ("centers", "bias_field", "flatten", "color_space", "tol", "max_iter") if method.learn else ()
+    ):
         value = getattr(options, name)
         _require(
             value is None or value is False, f"a fit to `scribbles` has no use for `{name}`: leave it out"
@@ -173,9 +176,6 @@ def _check_method(options: Options) -> None:
         space in (None, "gray") or method.color_space in (None, space),
         f"{name} works in {method.color_space} or gray, not in {space}",
     )
-    if options.bias_field and not (method.fits_field or method.can_fit_field):
-        able = names_of_methods(lambda other: other.fits_field or other.can_fit_field)
-        raise UsageError(f"{name} cannot fit a bias field; these can: {able}")
     _require(
         not (options.fits_field and space in ("lab", "ohta")),
         f"a bias field multiplies intensities, so it cannot be fitted in {space}: use rgb or gray",
@@ -197,9 +197,6 @@ def _check_beside_model(options: Options, model: Model) -> None:
 
 def _check_device(options: Options) -> None:
     _require(options.device in ("cpu", "cuda"), f"`device` must be cpu or cuda, not {options.device!r}")
-    if options.device == "cuda":
-        if not options.method.gpu:
-            able = names_of_methods(lambda method: method.gpu)
-            raise UsageError(f"{options.method.name} does not run on a GPU; these do: {able}")
-        reason = options.whole_image_reason
-        _require(reason is None, f"{reason} does not run on a GPU: use `device='cpu'`")
+    if options.device == "cuda" and not options.method.gpu:
+        able = names_of_methods(lambda method: method.gpu)
+        raise UsageError(f"{options.method.name} does not run on a GPU; these do: {able}")

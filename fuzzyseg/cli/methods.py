@@ -49,7 +49,7 @@ def _entry(method: Method, default: str) -> Record:
             for p in method.parameters
         ],
         "fuzziness": method.takes_fuzziness,
-        "bias_field": method.fits_field or method.can_fit_field,
+        "bias_field": method.learn is None,
         "gpu": method.gpu,
         "chunkable": method.chunkable,
     }

@@ -92,8 +92,8 @@ class Correction:
     """What a model of this image keeps, to correct other images alike."""
 
     @property
-    def halo(self) -> int:
-        return 0
+    def is_empty(self) -> bool:
+        return self.zone is None and self.lattice is None
 
     def apply(self, frame: Frame) -> Frame:
         """`frame` is the image, or any block of it."""
@@ -124,7 +124,7 @@ class Correction:
     def field(self, frame: Frame) -> Any:
         """One float32 plane: what the pixels are divided by."""
         assert self.lattice is not None
-        gains = self.lattice[:1].mean(1, keepdims=True) * np.float32([1, 0]).reshape(2, 1, 1, 1, 1)
+        gains = self.lattice[:1].mean(1, keepdims=True) * np.array([1, 0], np.float32).reshape(2, 1, 1, 1, 1)
         ones = np.ones((1, *frame.shape), np.float32)
         return 1 / replace(self, lattice=gains, pivots=0.0)._shaded(frame, ones, _UNLIMITED)
 
@@ -141,7 +141,7 @@ class Correction:
             corners.append([line.ravel(), np.outer(abs(1 - step_z - dz), abs(1 - step_y - dy)).ravel()])
         device = device_of(pixels)
         out = device.zeros(pixels.shape, np.float64 if pixels.dtype == np.float64 else np.float32)
-        tables = lines.reshape(2, len(pixels), -1, len(x)), np.float32(corners).transpose(1, 2, 0)
+        tables = lines.reshape(2, len(pixels), -1, len(x)), np.array(corners, np.float32).transpose(1, 2, 0)
         levels = np.array([np.broadcast_to(level, len(pixels)) for level in (self.pivots, *limits)], float)
         arrays = map(device.upload, (pixels, *tables, levels))
         device.run_rows(_shade, frame.size // len(x), len(x), *arrays, out)

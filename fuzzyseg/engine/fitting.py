@@ -67,9 +67,9 @@ class Fitter:
             raise InputError("there is no image to fit")
         if len(leading) == 1:
             return replace(self._fit_one(leading[0])[0], correction=Correction())
-        if reason := self.options.whole_image_reason:
+        if not (method := self.options.method).chunkable:
             raise UsageError(
-                f"{reason} fits one image at a time: save the model from one, and apply it to the rest"
+                f"method {method.name} fits one image at a time: save the model from one, and apply it to the rest"
             )
         tiles, shared = self._pooled_sample(itertools.chain((leading.pop(0) for _ in range(2)), sources))
         return replace(self._fit_sample(tiles), shared=shared)
@@ -100,6 +100,9 @@ class Fitter:
 
         tiles = functools.reduce(operator.add, map(sample_of, sources))
         shared, exposures = self.pool_corrections(shares)
+        tiles = tiles.without(
+            shared.get("fills", ())
+        )  # or the few images that kept one would make it a class
         tiles = tiles.exposed(exposures) if exposures else tiles
         for limits in () if self.options.takes_any_range else tiles.ranges.values():
             check_same_scale(tiles.dtype, limits, tiles.extremes, "the others are")
@@ -109,7 +112,7 @@ class Fitter:
         """For a checked frame that had samples of `dtype`."""
         if is_large(frame.shape):
             tiles = TileSample.of(frame, tile_shape(frame.shape))
-            sample, limits = replace(tiles.mosaic(_PROBE_REACH), correction=frame.correction), tiles.extremes
+            sample, limits = tiles.mosaic(_PROBE_REACH), tiles.extremes
         else:
             sample = frame.with_arrays(on_host).checked() if frame.is_on_gpu else frame
             limits = extremes(sample)

@@ -65,7 +65,6 @@ class Frame(Source):
     """A block's own pixels. The others are its halo."""
     counted: np.ndarray | None = None
     """In a mosaic of tiles, the pixels that join a fit. The others are only there as neighbours."""
-    correction: Any = None
 
     @property
     def shape(self) -> Shape:

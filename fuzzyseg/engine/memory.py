@@ -24,8 +24,8 @@ def bytes_per_worked_pixel(shape: Sequence[int], options: Options, outputs: Coll
     per_class = (
         count.per_class + 2 * len({"memberships", "partial_volumes"} & {*outputs}) + ("validity" in outputs)
     )
-    planes = (count.per_channel + 2 * options.fits_field + options.flatten) * channels
-    planes += per_class * likely_classes(options) + 6 * options.bias_field
+    planes = (count.per_channel + 1) * channels  # one holds the corrected pixels
+    planes += per_class * likely_classes(options)
     planes += count.per_window_member * options.settings().window ** (2 + (depth > 1))
     return 4 * (planes + math.ceil(count.of_one_slice / depth)) + 16
 

@@ -99,9 +99,7 @@ class Method(Demands):
     handles_outliers: bool = False
     """It weighs pixels and channels by their noise. If not, hot pixels are clipped before it sees them."""
     fits_field: bool = False
-    """It always fits a bias field."""
-    can_fit_field: bool = False
-    """It fits one when asked to."""
+    """It fits a bias field of its own. Other methods get one from the image's correction, when asked."""
     count_classes: Callable[[Scene, Settings], int] | None = None
     """Its own answer to `classes="auto"`."""
     learn: Callable[[Sequence[Source], Scale, Settings], Fit] | None = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyseg.engine.blocks import Halo, widened
+from fuzzyseg.engine.blocks import Halo
 from fuzzyseg.engine.color import features_to_colors
 from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Frame
@@ -89,11 +89,13 @@ class FittedModel:
     @property
     def has_field(self) -> bool:
         """Whether the image was corrected by a field, asked for or not."""
-        return self.fits_field or self.correction.lattice is not None
+        return self.fits_field or self.flatten or self.correction.lattice is not None
 
     @property
     def estimates(self) -> dict[str, Any]:
-        return self.fit.estimates | self.correction.estimates
+        parts = self.correction.estimates, self.fit.estimates
+        notes = [note for part in parts for note in part.get("notes", ())]
+        return parts[1] | parts[0] | ({"notes": notes} if notes else {})
 
     @property
     def reach(self) -> int:
@@ -102,9 +104,7 @@ class FittedModel:
     @property
     def halo(self) -> Halo:
         """How many pixels around a block its labels depend on."""
-        return widened(
-            self.fit.statistics.get("halo", self.method.halo_with(self.settings)), self.correction.halo
-        )
+        return self.fit.statistics.get("halo", self.method.halo_with(self.settings))
 
     def fresh_solver(self, frame: Frame, device: Device = HOST) -> Solver:
         """A solver for `frame` that has neither made nor adopted a fit."""

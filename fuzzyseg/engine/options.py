@@ -44,13 +44,9 @@ class Options:
         return self.model.fits_field if self.model else self.bias_field or self.method.fits_field
 
     @property
-    def whole_image_reason(self) -> str | None:
-        """What stops the image from being labelled block by block, if anything does."""
-        if not self.method.chunkable:
-            return f"method {self.method.name}"
-        if self.fits_field:
-            return "`bias_field`"
-        return "`flatten`" if (self.model or self).flatten else None
+    def asks_for_field(self) -> bool:
+        """Whether a field or a background was asked for."""
+        return self.fits_field or (self.model or self).flatten
 
     @property
     def takes_any_range(self) -> bool:
@@ -65,7 +61,7 @@ class Options:
     def fits_on_sample(self, shape: Sequence[int]) -> bool:
         """The same for an array, a file and a Dask array, so that the labels are too."""
         is_worthwhile = self.method.fits_on_sample or self.device == "cpu"
-        return is_large(shape) and is_worthwhile and not self.whole_image_reason
+        return is_large(shape) and is_worthwhile and self.method.chunkable
 
     def labels_by_blocks(self, shape: Sequence[int]) -> bool:
         return self.fits_on_sample(shape) and self.device == "cpu"

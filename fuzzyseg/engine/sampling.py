@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fuzzyseg.engine.blocks import SAMPLE_PIXELS, Shape
-from fuzzyseg.engine.correction import Correction
+from fuzzyseg.engine.correction import Correction, is_valid_at
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.errors import InputError
 from fuzzyseg.intensity import Range
@@ -36,10 +36,6 @@ def tile_shape(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(min(size, 16 if shape[0] > 1 else 32) for size in shape)
 
 
-def _is_valid(valid: Planes | None, z: int, y: int, x: int) -> bool:
-    return True if valid is None else valid[z, y, x] != 0
-
-
 @row_kernel
 def _describe_columns(row: int, pixels: Planes, valid: Planes | None, tile: tuple, out: Planes) -> None:
     """The count, sum, minimum and maximum of each column of one row of tiles."""
@@ -54,7 +50,7 @@ def _describe_columns(row: int, pixels: Planes, valid: Planes | None, tile: tupl
             for y in range(tile_y * tile[1], min(height, (tile_y + 1) * tile[1])):
                 samples = pixels[channel, z, y]
                 for x in across(width):
-                    value, is_valid = np.float64(samples[x]), _is_valid(valid, z, y, x)
+                    value, is_valid = np.float64(samples[x]), is_valid_at(valid, z, y, x)
                     count[x] += 1.0 if is_valid else 0.0
                     total[x] += value if is_valid else 0.0
                     lowest[x] = value if is_valid and value < lowest[x] else lowest[x]
@@ -69,7 +65,7 @@ def _copy_tile(
     for z in range(min(flags.shape[1], pixels.shape[1] - first_z)):
         for y in range(min(flags.shape[2], pixels.shape[2] - first_y)):
             for x in across(min(flags.shape[3], pixels.shape[3] - first_x)):
-                flags[index, z, y, x] = _is_valid(valid, first_z + z, first_y + y, first_x + x)
+                flags[index, z, y, x] = is_valid_at(valid, first_z + z, first_y + y, first_x + x)
                 for channel in range(pixels.shape[0]):
                     tiles[index, channel, z, y, x] = pixels[channel, first_z + z, first_y + y, first_x + x]
 
@@ -112,16 +108,15 @@ class TileSample:
         correction = correction or Correction()
         of_block = functools.partial(cls._of_block, tile, image_number, correction)
         if not isinstance(source, Frame):
-            return source.total(of_block, correction.halo)
-        if (correction.lattice is None and not correction.fills) or source.is_on_gpu:
+            return source.total(of_block)
+        if correction.is_empty or source.is_on_gpu:
             return of_block(source)
         block = _VOLUME_BLOCK if source.shape[0] > 1 else _PLANE_BLOCK
-        return source.total_over(of_block, correction.halo, block, at_once=1)
+        return source.total_over(of_block, 0, block, at_once=1)
 
     @classmethod
     def _of_block(cls, tile: Shape, image_number: int, correction: Correction, frame: Frame) -> TileSample:
         dtype, frame = frame.pixels.dtype, correction.apply(frame).checked()
-        frame = frame if frame.own is None else frame.read(frame.own)
         device = device_of(frame.pixels)
         source: Any = [
             None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)
@@ -164,6 +159,12 @@ class TileSample:
     @property
     def extremes(self) -> Range:
         return _spanning(*self.ranges.values())
+
+    def without(self, fills: Sequence[float]) -> TileSample:
+        """With the pixels masked whose channels add up to one of `fills`."""
+        if not fills:
+            return self
+        return replace(self, valid=self.valid & ~np.isin(self.tiles.sum(1, float), fills))
 
     def exposed(self, exposures: Sequence[tuple[np.ndarray, np.ndarray]]) -> TileSample:
         """With each image's tiles multiplied by its (channel,) gains, and its offsets added."""

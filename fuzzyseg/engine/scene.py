@@ -46,8 +46,6 @@ class Scene:
         priors = None if frame.priors is None else grid.load(frame.priors, *masks)
         offsets, gains = scale.by_channel
         source = grid.load(frame.pixels, *masks, offsets, gains, limits)
-        if frame.correction:
-            source = grid.mirror(frame.correction(grid, source, scale))
         scribbles = None
         if frame.scribbles is not None:
             scribbles = grid.plane(np.uint8)

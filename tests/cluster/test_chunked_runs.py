@@ -180,8 +180,6 @@ def test_evaluate(both):
     ("arguments", "cause"),
     [
         ("a.tif --method frfcm", "frfcm cannot work in chunks; these can: adaptive, agwrfcm"),
-        ("a.tif --bias-field", "--bias-field cannot work in chunks"),
-        ("a.tif --flatten", "--flatten cannot work in chunks"),
         ("a.tif --overlay o.png", ".png cannot be written in chunks"),
         ("a.tif --reference truth.tif", "--reference truth.tif: it cannot be read in chunks"),
         ("a.tif -o a.bmp", ".bmp cannot be written in chunks"),

@@ -60,12 +60,9 @@ def test_fit_takes_dask_arrays(count):
     assert model.to_json() == fuzzyseg.fit(images, 3).to_json()
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"), [({"method": "sffcm"}, "these can: adaptive"), ({"flatten": True}, "leave it out")]
-)
-def test_what_needs_the_whole_image_is_refused(options, cause):
-    with pytest.raises(fuzzyseg.UsageError, match=cause):
-        fuzzyseg.segment(da.zeros(PLANE), 3, **options)
+def test_what_needs_the_whole_image_is_refused():
+    with pytest.raises(fuzzyseg.UsageError, match="these can: adaptive"):
+        fuzzyseg.segment(da.zeros(PLANE), 3, method="sffcm")
 
 
 def test_an_unknown_shape_is_refused():

@@ -57,7 +57,7 @@ def test_missing_gpu_is_named():
         fuzzyseg.segment(np.eye(8), 2, device="cuda")
 
 
-@pytest.mark.parametrize("options", [{"method": "sffcm"}, {"flatten": True}, {"bias_field": True}])
+@pytest.mark.parametrize("options", [{"method": "sffcm"}, {"method": "mico"}])
 def test_work_with_no_gpu_path_is_refused(options):
     with pytest.raises(fuzzyseg.UsageError, match="does not run on a GPU"):
         fuzzyseg.segment(np.eye(8), 2, device="cuda", **options)

@@ -60,8 +60,10 @@ def _check_outputs(flags: Flags, settings: Options) -> None:
         raise UsageError(f"--report writes one page, not {flags['report']}; give its name, such as run.html")
     if flags["by_frame"] and not (flags["json"] or flags["csv"]):
         raise UsageError("--by-frame needs --json or --csv")
-    if (flags["field"] or flags["corrected"]) and not settings.fits_field:
-        raise UsageError("--field and --corrected need --bias-field, or a method that fits a field")
+    if (flags["field"] or flags["corrected"]) and not settings.asks_for_field:
+        raise UsageError(
+            "--field and --corrected need --bias-field, --flatten, or a method that fits a field"
+        )
 
 
 def _check_labels(flags: Flags, settings: Options) -> None:

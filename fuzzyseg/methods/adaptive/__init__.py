@@ -21,7 +21,6 @@ METHODS = [
         halo=20,
         plane_count=(5, 2),
         fits_on_sample=True,
-        can_fit_field=True,
         gpu=True,
     )
 ]
