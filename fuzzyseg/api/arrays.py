@@ -80,6 +80,7 @@ def as_frame(
         if is_on_gpu(image)
         else _on_host(arrays, image, mask, channel_axis)
     )
+    frame.check_samples()
     if own_channels is not None and own_channels not in range(1, frame.pixels.shape[0]):
         raise UsageError(
             f"`own_channels` must be 1 or more, and fewer than the image's channels, not {own_channels!r}"

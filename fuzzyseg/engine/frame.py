@@ -66,6 +66,12 @@ class Frame(Source):
     counted: np.ndarray | None = None
     """In a mosaic of tiles, the pixels that join a fit. The others are only there as neighbours."""
 
+    def check_samples(self) -> None:
+        if self.pixels.dtype.kind not in "buif":
+            raise InputError(f"samples of type {self.pixels.dtype} cannot be segmented: give real numbers")
+        if not self.pixels.size:
+            raise InputError("the image has no pixels")
+
     @property
     def shape(self) -> Shape:
         return tuple(self.pixels.shape[1:])
@@ -124,11 +130,8 @@ class Frame(Source):
 
     def checked(self) -> Frame:
         """In a sample type that kernels take, with NaN and infinity masked, and no mask if it hides nothing."""
+        self.check_samples()
         pixels, valid = self.pixels, self.valid
-        if pixels.dtype.kind not in "buif":
-            raise InputError(f"samples of type {pixels.dtype} cannot be segmented: give real numbers")
-        if not pixels.size:
-            raise InputError("the image has no pixels")
         if self.is_on_gpu:
             from fuzzyseg.runtime.cuda import finite_mask
 
