@@ -120,7 +120,7 @@ def test_floats_on_two_scales_share_no_model():
     with pytest.raises(InputError, match="one scale"):
         segment(IMAGE / 255, model=fuzzyseg.fit([IMAGE / 1], 4))
     with pytest.raises(InputError, match="one scale"):
-        fuzzyseg.fit([IMAGE / 255, IMAGE / 1], 4)
+        fuzzyseg.fit([IMAGE / 255, IMAGE / 1], 4, method="fcm")
 
 
 def test_pooling_needs_a_mask_for_each_image():

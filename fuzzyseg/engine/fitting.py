@@ -19,7 +19,7 @@ from fuzzyseg.engine.method import Method
 from fuzzyseg.engine.model import FittedModel
 from fuzzyseg.engine.options import Options
 from fuzzyseg.engine.sampling import TileSample, tile_shape
-from fuzzyseg.engine.scale import Scale, extremes, scale_by_channel, unlike_channels
+from fuzzyseg.engine.scale import Scale, extremes, scale_of
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.engine.solvers.base import Fit, Solver
 from fuzzyseg.errors import InputError, UsageError
@@ -145,19 +145,13 @@ class Fitter:
 
     def _scale(self, sample: Frame, limits: Range, dtype: np.dtype) -> Scale:
         options, method = self.options, self.options.method
-
-        def measure(frame: Frame, limits: Range) -> Scale:
-            return Scale.measure(
-                frame, limits, dtype, options.value_range, method.handles_outliers or options.as_is
-            )
-
-        needs_one = method.fits_field or options.color_space not in (None, "rgb")
-        if sample.own_channels and needs_one:
+        arguments = sample, limits, dtype, options.value_range, method.handles_outliers or options.as_is
+        if not method.fits_field and options.color_space in (None, "rgb"):
+            return scale_of(*arguments, by_width=method.handles_outliers)
+        if sample.own_channels:
             which = f"method {method.name}" if method.fits_field else "`color_space`"
             raise InputError(f"{which} needs all channels on one scale: leave it out, or the added channels")
-        if sample.own_channels or (not needs_one and unlike_channels(sample, method.handles_outliers)):
-            return scale_by_channel(sample, limits, measure, method.handles_outliers)
-        return measure(sample, limits)
+        return Scale.measure(*arguments)
 
     def _plan(self, sample: Frame, limits: Range, dtype: np.dtype) -> FittedModel:
         """A model with every choice made, but nothing fitted yet."""

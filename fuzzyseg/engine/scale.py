@@ -119,7 +119,25 @@ class Scale:
         return (self.nominal[1] - self.nominal[0]) / 255 * self.gain or 1.0
 
 
-def unlike_channels(sample: Frame, by_width: bool) -> bool:
+def scale_of(
+    sample: Frame,
+    limits: Range,
+    dtype: np.dtype,
+    value_range: Range | None = None,
+    keeps_outliers: bool = True,
+    by_width: bool = True,
+) -> Scale:
+    """`Scale.measure`, but for each channel apart where they were added or are unlike."""
+
+    def measure(frame: Frame, limits: Range) -> Scale:
+        return Scale.measure(frame, limits, dtype, value_range, keeps_outliers)
+
+    if sample.own_channels or _are_unlike(sample, by_width):
+        return _scale_by_channel(sample, limits, measure, by_width)
+    return measure(sample, limits)
+
+
+def _are_unlike(sample: Frame, by_width: bool) -> bool:
     """Whether their spreads lie far apart or, `by_width`, differ so much in width that one scale would lose some."""
     if len(sample.pixels) == 1 or sample.pixels.dtype == np.uint8 or not (values := _sample_of(sample)).size:
         return False
@@ -129,7 +147,7 @@ def unlike_channels(sample: Frame, by_width: bool) -> bool:
     return len(widths) > 0 and np.ptp([lows, highs]) > _UNLIKE * (widths.min() if by_width else widths.max())
 
 
-def scale_by_channel(
+def _scale_by_channel(
     sample: Frame, limits: Range, measure: Callable[[Frame, Range], Scale], by_width: bool
 ) -> Scale:
     """Added channels get scales of their own. So do unlike ones, though only `by_width` a gain, which weighs them."""

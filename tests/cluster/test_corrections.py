@@ -89,5 +89,4 @@ def test_pooling_uneven_nuclei_is_as_good_as_fitting_each(real_data):
         return np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in zip(found, truths, strict=True)])
 
     each, pooled = dice(classes=2), dice(model=fit(images, 2))
-    print(each, pooled)
     assert pooled > each - 0.02
