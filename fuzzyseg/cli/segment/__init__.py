@@ -56,8 +56,8 @@ from fuzzyseg.cli import options, values
 @options.path("--partial-volumes", help="Write each class's share of each pixel (float32).")
 @options.path("--render", help="Write each pixel painted with its class's centre.")
 @options.path("--overlay", help="Write the input with the class boundaries drawn on it.")
-@options.path("--field", help="Write the fitted bias field.")
-@options.path("--corrected", help="Write the input divided by the bias field.")
+@options.path("--field", help="Write the field of --bias-field or --flatten.")
+@options.path("--corrected", help="Write the input without that field.")
 @options.path("--report", help="Write one HTML page with every result, the doubtful ones first.")
 @options.truth
 @options.reference
