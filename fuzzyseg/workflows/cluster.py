@@ -51,7 +51,8 @@ class Cluster:
     def outcomes(self, function: Callable[[Any], Result], jobs: Sequence[Any]) -> Iterator[Result | Failure]:
         """As `batch.run_locally`. A lone job that is `Divisible` runs here, and hands out its own work."""
         if len(jobs) == 1 and isinstance(jobs[0], batch.Divisible):
-            job = replace(jobs[0], files=jobs[0].files.anchored(), cluster=self)
+            job: Any = jobs[0]
+            job = replace(job, files=job.files.anchored(), cluster=self)
             yield from batch.run_locally(function, [job], self.threads)
             return
         anchored = (replace(job, files=job.files.anchored()) for job in jobs)
