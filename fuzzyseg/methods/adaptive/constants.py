@@ -77,8 +77,8 @@ WEAKEST, STRONGEST = 0.6, 3.0
 """The limits of that."""
 GENTLE = 0.7
 """A strength at which outlines still move freely. Every run of sweeps begins with it."""
-LINES = 0.0
-"""The share of the vote that goes by a class's best line through a pixel, so that thin things survive."""
+MOST_VOTES = 10.0
+"""The nats by which neighbours can outvote a pixel, so that thin things that stand out survive."""
 MOST_CORRELATION = 0.6
 """Between neighbours' residuals, as far as it strengthens the prior."""
 SWEEPS = 22

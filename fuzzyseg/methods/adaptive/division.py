@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,9 +18,9 @@ _LLOYD_STEPS = 4
 _TAILS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2)  # the shares that a small class is started with
 
 
-def nearest(values: np.ndarray, centers: np.ndarray) -> np.ndarray:
+def nearest(values: np.ndarray, centers: np.ndarray, favours: np.ndarray | float = 0.0) -> np.ndarray:
     """For (channel, sample) values, the index of the nearest (class, channel) centre."""
-    return (centers @ values - (centers**2).sum(1, keepdims=True) / 2).argmax(0)
+    return (centers @ values - ((centers**2).sum(1) / 2 - favours)[:, None]).argmax(0)
 
 
 def class_means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:
@@ -44,7 +45,7 @@ class Division:
         """The nats that a sample's class and then its value take."""
         return np.linalg.slogdet(self.covariance)[1] / 2 - rarity * self.shares @ np.log(self.shares)
 
-    @property
+    @functools.cached_property
     def saving(self) -> float:
         """The nats a sample that it saves over one class. Cutting up a single peak saves none."""
         spread = self.centers - self.shares @ self.centers

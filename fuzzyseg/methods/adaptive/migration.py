@@ -21,7 +21,7 @@ def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         statistics |= {
             "noise": noise | {"far": 3 * noise["sigma"] + 25.5},
             "start": start,
-            "prior": prior | {"lines": 0.0},
+            "prior": prior | {"most": 1e30},
             "edges": {
                 "temperature": 1.0,
                 "pure": fit["centers"],

@@ -38,7 +38,7 @@ def _gentle(start: Start) -> float:
 def first_prior(start: Start, directions: int, given: float | None) -> Prior:
     """With strengths in place of weights: they are yet to be multiplied by `nearness`."""
     strength = _gentle(start) if given is None else given
-    return Prior(np.full(directions, strength), size_favours(start), np.zeros((0, 0)), constants.LINES)
+    return Prior(np.full(directions, strength), size_favours(start), np.zeros((0, 0)), constants.MOST_VOTES)
 
 
 def learned(prior: Prior, start: Start, probe: Probe, sweeper: Sweeper) -> Prior:

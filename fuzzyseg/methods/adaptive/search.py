@@ -22,7 +22,11 @@ class Candidate:
     labels: np.ndarray
     real_classes: int
     """Those of the division that are more than the slope between two others."""
-    score: float
+    clarity: float
+
+    @property
+    def score(self) -> float:
+        return self.clarity + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
 
     def __len__(self) -> int:
         return len(self.division)
@@ -54,7 +58,7 @@ class Search:
     def __init__(self, picture: Picture) -> None:
         self.picture = picture
         self._clouds: dict[float, Cloud] = {}
-        self._leaders: dict[int, Candidate] = {}
+        self._found: dict[int, list[list[Candidate]]] = {}
 
     @functools.cached_property
     def clarity(self) -> Clarity:
@@ -77,8 +81,9 @@ class Search:
         labels, classes = division.assign(values), len(division)
         if classes > MOST_SEARCHED:
             return Candidate(division, labels, classes, math.inf)
-        score = self.clarity(labels, classes) + constants.PEAKS * max(division.saving, 0)
-        return Candidate(division, labels, self._real_classes(division, labels), score)
+        return Candidate(
+            division, labels, self._real_classes(division, labels), self.clarity(labels, classes)
+        )
 
     def _real_classes(self, division: Division, labels: np.ndarray) -> int:
         if len(division) < 3:
@@ -94,24 +99,24 @@ class Search:
 
     def leader(self, classes: int) -> Candidate:
         """The best of the picture as it is."""
-        if classes not in self._leaders:
-            self._leaders[classes] = self._over_blurs(classes)
-        return self._leaders[classes]
+        return best(itertools.chain(*self._rivals(classes)))
 
-    def _over_blurs(self, classes: int) -> Candidate:
-        """Wider blurs are tried for as long as they pay."""
-        found: list[list[Candidate]] = []
+    def _rivals(self, classes: int) -> list[list[Candidate]]:
+        """For each blur. Wider ones are tried for as long as they pay."""
+        if classes in self._found:
+            return self._found[classes]
+        found = self._found[classes] = []
         for width in constants.BLURS:
             found.append([])
             for division in self._cloud(width).divisions(classes):
                 found[-1].append(candidate := self.scored(self.picture.smoothed(width), division))
                 if not 1 < classes <= MOST_SEARCHED or (candidate is found[0][0] and candidate.is_obvious):
-                    return candidate
+                    return found
             leader = best(itertools.chain(*found))
             is_rising = len(found) == 1 or leader in found[-1] or found[-1][0].score > found[-2][0].score
             if leader.score > constants.FIRST_PRICE and not is_rising:
                 break
-        return leader
+        return found
 
     def counts(self, most: int = MOST_SEARCHED) -> dict[int, float]:
         """The score of each number of classes, less their price, up to where more stop paying."""
@@ -119,13 +124,30 @@ class Search:
         for classes in range(2, most + 1):
             if (found := self.leader(classes)).real_classes == classes:
                 scores[classes] = found.score - constants.FIRST_PRICE - constants.CLASS_PRICE * (classes - 2)
-            if classes > max(3, max(scores, key=scores.__getitem__) + 1):
+            if classes > max(scores, key=scores.__getitem__) + 3:
                 break
         return scores
 
     def count(self, most: int = MOST_SEARCHED) -> int:
         scores = self.counts(most)
         return max(scores, key=scores.__getitem__)
+
+    def at_most(self, classes: int) -> Candidate:
+        """The leader, or one with fewer classes if the picture has no more."""
+        found = self.leader(classes)
+        if found.division.is_resolved or classes > MOST_SEARCHED:
+            return found
+        # Under heavy noise, two classes show more plainly than all of them do.
+        if (
+            max(found.score, self.leader(2).score if found.score < constants.FIRST_PRICE else 0)
+            < constants.FIRST_PRICE
+        ):
+            return self.leader(1)
+        if found.least_share < constants.SPECK:
+            for fewer in map(self.leader, range(classes - 1, 1, -1)):
+                if fewer.score > found.score and fewer.division.gaps().min() > constants.SMOOTHED_GAP:
+                    return fewer
+        return found
 
     def supports(self, classes: int) -> bool:
         """Whether the picture clearly has that many classes, none of them small."""
@@ -136,22 +158,20 @@ class Search:
         return is_clear and self.count(classes) == classes
 
     def without_specks(self, classes: int) -> Search:
-        """A search of the rest, if one class is only specks beside as many real ones; or else this one."""
-        found, picture = self.leader(classes), self.picture
-        smallest = found.division.shares.argmin()
-        if len(found) == 1 or found.least_share > constants.SURROUND:
-            return self
-        is_speck = (found.labels == smallest) & picture.valid
-        if (
-            found.least_share > constants.SPECK
-            and is_speck[picture.valid & grown(~picture.valid, True)].mean() < 0.5
-        ):
-            return self
-        valid = picture.valid & ~grown(grown(grown(is_speck)))
-        if (
-            found.division.gaps()[smallest].min() < constants.RESOLVED
-            or valid.sum() < picture.valid.sum() / 2
-        ):
-            return self
-        rest = Search(Picture(picture.values * valid, valid, picture.spacing))
-        return rest if rest.supports(classes) else self
+        """A search of the rest, if that has all the classes without a far-off group of specks; or else this one."""
+        picture = self.picture
+        rim = functools.cache(lambda: picture.valid & grown(~picture.valid, True))
+        for found in self._rivals(classes)[0]:
+            smallest = found.division.shares.argmin()
+            if (
+                found.least_share > constants.SURROUND
+                or found.division.gaps()[smallest].min() < constants.RESOLVED
+            ):
+                continue
+            is_speck = (found.labels == smallest) & picture.valid
+            valid = picture.valid & ~grown(grown(grown(is_speck)))
+            is_small = found.least_share < constants.SPECK or is_speck[rim()].mean() > 0.5
+            if is_small and valid.sum() > picture.valid.sum() / 2:
+                rest = Search(Picture(picture.values * valid, valid, picture.spacing))
+                return rest if rest.supports(classes) else self
+        return self

@@ -71,7 +71,8 @@ class Adaptive(Solver):
         """With as many of the classes as the image supports."""
         corrects, noise, linear, tone = not self.settings.as_is, study.noise, study.scene, None
         start = from_search(study, classes, corrects)
-        if len(start.seeds) == 1 < classes and noise.strays > constants.COMMON and not noise.pepper:
+        is_bare = len(start.seeds) == 1 < classes or start.shares.min() < noise.strays
+        if is_bare and noise.strays > constants.COMMON and not noise.pepper:
             study = Study(
                 linear, is_linear=True, keeps_outliers=True
             )  # there is nothing to see but lone pixels
@@ -138,7 +139,9 @@ class Adaptive(Solver):
             centers, estimates["noise"] = sweeper.means(linear.image, start.seeds), Study(linear).noise.sigma
             estimates["tone"] = tone / scene.scale.gain - scene.scale.offset
         estimates["noise"] /= scene.scale.gain
-        is_whole = len(sizes) == 1 or (sizes.min() > 0.5 and gap > constants.SAME_CLASS)
+        is_whole = len(sizes) == 1 or (
+            bool((sizes > start.shares * scene.grid.count / 10).all()) and gap > constants.SAME_CLASS
+        )
         return _Attempt(Fit(centers, statistics, iteration, converged, estimates), is_whole, prepared)
 
     def adopt(self, fit: Fit) -> None:

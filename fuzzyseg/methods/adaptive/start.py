@@ -40,17 +40,16 @@ class Start(NamedTuple):
 def from_search(study: Study, classes: int, finds_specks: bool) -> Start:
     """With at most `classes` classes."""
     probe, search = study.probe, study.search.without_specks(classes) if finds_specks else study.search
-    found, picture = search.leader(classes), search.picture
-    if found.score < constants.FIRST_PRICE and not found.division.is_resolved:
-        found = search.leader(1)
+    found, picture = search.at_most(classes), search.picture
     weights = probe.weights * picture.at_pixels(
         picture.valid | ~study.picture.valid, probe.indices, probe.grid.shape
     )
     start = _from_labels(study, picture.at_pixels(found.labels, probe.indices, probe.grid.shape), weights)
-    # A cell mixes its pixels, so classes are further apart in the image. But a lone small class would creep.
-    if start.shares.all() and (found.division.rarity == 0 or len(found) > 2):
-        start = _from_labels(study, _nearest(start, probe.read(study.smoothed(start.width))), weights)
-    return start
+    # A cell mixes its pixels, so the classes are further apart in the image, and small ones are smaller.
+    rarity = found.division.rarity if len(found) == 2 or found.least_share < constants.SPECK else 0.0
+    if not start.shares.all():
+        return start
+    return _from_labels(study, _likeliest(start, probe.read(study.smoothed(start.width)), rarity), weights)
 
 
 def from_centers(study: Study, centers: np.ndarray) -> Start:
@@ -82,8 +81,9 @@ def from_priors(study: Study, evidence: Planes) -> Start:
     return start._replace(metric=np.diagflat(gains), seeds=seeds, variances=variances, shares=shares.sum(1))
 
 
-def _nearest(start: Start, values: np.ndarray) -> np.ndarray:
-    return nearest(start.metric @ values, start.seeds @ start.metric.T)
+def _likeliest(start: Start, values: np.ndarray, rarity: float) -> np.ndarray:
+    favours = rarity * (start.variances @ start.shares) * np.log(start.shares)
+    return nearest(start.metric @ values, start.seeds @ start.metric.T, favours)
 
 
 def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start:
@@ -105,6 +105,8 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
 
 def _width(study: Study, labels: np.ndarray, weights: np.ndarray) -> float:
     """The least blur that parts the closest two classes."""
+    if not study.noise.sigma or study.noise.far == NEVER:  # lone pixels are objects
+        return 0.0
     scene, probe = replace(study.scene, image=study.cleaned), study.probe
     means = class_means(tamed(probe.read(scene.image)) * study.gains, weights, labels)
     squares = ((means[:, None] - means) ** 2).sum(-1) + NEVER * np.eye(len(means))

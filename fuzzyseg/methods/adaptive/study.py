@@ -33,7 +33,7 @@ class Study:
         self.scene, self.probe = scene, Probe(scene)
         self._is_linear, self._is_overview = is_linear, is_overview
         levels = noise_levels(scene, self.probe)
-        self.lag = 1 if levels.any() else _WIDE_LAG
+        self.lag = _WIDE_LAG if not levels.any() and self.flatness(_WIDE_LAG) < self.flatness(1) / 3 else 1
         """How far apart pixels have to be to differ in their noise. Enlarging an image may repeat them."""
         levels = levels if self.lag == 1 else noise_levels(scene, self.probe, self.lag)
         self.noise, self.cleaned = measured_and_cleaned(scene, self.probe, math.sqrt((levels**2).mean()))
@@ -44,6 +44,12 @@ class Study:
         self.gains = (trusted.min() / trusted)[:, None]
         """They give every channel the same noise."""
         self._smoothed: dict[float, Planes] = {}
+
+    def flatness(self, lag: int) -> float:
+        """The share of pixels that equal the one `lag` further on."""
+        image, probe = self.scene.image, self.probe
+        beside = [probe.read(image, lag * step) for step in probe.axes]
+        return float((beside == probe.read(image)).all(1).mean(0) @ probe.weights)
 
     def smoothed(self, width: float) -> Planes:
         """The cleaned image, blurred. Only the last one is kept."""

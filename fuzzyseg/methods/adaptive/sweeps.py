@@ -70,8 +70,8 @@ class Prior(NamedTuple):
     """What each class starts with."""
     kinship: np.ndarray
     """(class, class): what a vote for one is worth to the other. Empty stands for the identity."""
-    lines: float = 0.0
-    """The share of the vote that goes by the opposite pair of neighbours in which a class is strongest."""
+    most: float = NEVER
+    """The nats by which the neighbours can set a class back at most, so that strong evidence always wins."""
 
     @property
     def strength(self) -> float:
@@ -126,22 +126,24 @@ def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, o
     mixture, prior, evidence = model
     classes = len(prior.favours)
     for k in range(classes):
-        votes, line, total = 0.0, 0.0, 0.0
+        votes = 0.0
         for pair in range(len(prior.weights)):
-            after, before = previous[k, at + offsets[pair]], previous[k, at - offsets[pair]]
-            votes += prior.weights[pair] * (after + before)
-            line, total = maximum(line, after * before), total + 2.0 * prior.weights[pair]
-        work[k], work[classes + k] = prior.favours[k], votes + prior.lines * (total * line - votes)
+            votes += prior.weights[pair] * (previous[k, at + offsets[pair]] + previous[k, at - offsets[pair]])
+        work[classes + k] = votes
+    best = -NEVER
+    for k in range(classes):
+        score = work[classes + k] if len(prior.kinship) == 0 else 0.0 * work[classes + k]
+        for other in range(len(prior.kinship)):
+            score += prior.kinship[k, other] * work[classes + other]
+        work[k] = score + prior.favours[k]
+        best = maximum(best, work[k])
+    for k in range(classes):
+        work[k] = maximum(work[k], best - prior.most)
     _add_likelihoods(at, work, image, mixture)
     _add_evidence(at, work, evidence)
     best = -NEVER
     for k in range(classes):
-        score = work[k]
-        if len(prior.kinship) == 0:
-            score += work[classes + k]
-        for other in range(len(prior.kinship)):
-            score += prior.kinship[k, other] * work[classes + other]
-        work[k], best = score, maximum(best, score)
+        best = maximum(best, work[k])
     normalise(work, classes, best)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,14 +28,14 @@ class Shaded:
     """The background's finest scale, in cells."""
 
     @property
-    def rank(self) -> tuple[int, float]:
+    def score(self) -> float:
         freedom = (self.field is not None) + 2 * (self.background is not None)
         price = constants.FIELD_PRICE * math.comb(len(self.classes), 2) * freedom
-        return self.classes.real_classes, self.classes.score - price
+        return self.classes.score - price
 
 
 def _best(rivals: Iterable[Shaded]) -> Shaded:
-    return max(rivals, key=lambda rival: rival.rank)
+    return max(rivals, key=lambda rival: rival.score)
 
 
 class Backgrounds:
@@ -85,16 +85,27 @@ class Backgrounds:
         for shape in shapes:
             yield self._refitted(self._on(surfaces.ground(self.picture, self.values, shape), 0), shape, 2)
 
+    def _explained_by(self, shaded: Shaded) -> float:
+        planes = (
+            np.array([shaded.field])
+            if shaded.background is None
+            else shaded.background.mean(0, keepdims=True)
+        )
+        return self.search.clarity.explained(planes - planes.mean())[0]
+
     def best(self, is_forced: bool) -> Shaded:
         """Unless it `is_forced`, that may be the even one."""
         found = _best([*[self.even] * (not is_forced), self.best_field()])
         middle = [max(constants.BACKGROUNDS[1] * self.picture.side, 2.0)] * 3
-        found = _best([found, self._refitted(found, middle, 3), *self._from_grounds()])
-        # Any cut across a smooth picture explains something, but less than its field does alone.
-        field = self._cubic.field(self._slopes)
-        is_halved = found.classes.least_share > 2 * constants.SPECK
-        if is_halved and self.search.clarity.explained(field[None] - field.mean())[0] > found.classes.score:
-            return self._sloping
+        grounds = list(self._from_grounds())
+        found = _best([found, self._refitted(found, middle, 3), *grounds])
+        # Any cut across shading or streaks explains something, but less than they do by themselves.
+        rivals = [self._sloping] * (found.classes.least_share > 2 * constants.SPECK)
+        if is_forced and not found.classes.is_obvious:
+            rivals += [ground for ground in grounds if ground.width == 1]
+        explained = [self._explained_by(rival) for rival in rivals]
+        if max(explained, default=0) > max(found.classes.clarity, 0):
+            return rivals[np.argmax(explained)]
         return self._enveloped(found) if is_forced and found.classes.score > constants.CLEAR else found
 
     def _enveloped(self, found: Shaded) -> Shaded:
@@ -102,11 +113,11 @@ class Backgrounds:
         division, below = found.classes.division, 0 if found.background is None else found.background
         brightness = division.centers.sum(1)
         sign = 1 if brightness[division.shares.argmax()] > brightness @ division.shares else -1
-        enough = replace(found.classes, score=found.classes.score * (1 - constants.ENVELOPE_LOSS))
+        enough = found.classes.clarity * (1 - constants.ENVELOPE_LOSS)
         for radius in constants.ENVELOPES:
             rival = self._on(
                 below + surfaces.envelope(self.picture, self.values - below, radius, sign), radius
             )
-            if rival.classes.rank > enough.rank:
+            if len(rival.classes) == len(found.classes) and rival.classes.clarity > enough:
                 return rival
         return found

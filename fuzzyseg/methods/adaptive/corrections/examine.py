@@ -10,13 +10,14 @@ import numpy as np
 from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Source
 from fuzzyseg.engine.options import Options
-from fuzzyseg.engine.scale import SPREAD, Scale, extremes
+from fuzzyseg.engine.scale import SPREAD, extremes, scale_of
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections.backgrounds import Backgrounds, Shaded
 from fuzzyseg.methods.adaptive.corrections.exposure import exposed
 from fuzzyseg.methods.adaptive.corrections.overview import Fill, Overview
 from fuzzyseg.methods.adaptive.division import MOST_SEARCHED, class_means
+from fuzzyseg.methods.adaptive.noise import is_at
 from fuzzyseg.methods.adaptive.solver import Adaptive
 from fuzzyseg.methods.adaptive.study import Study
 from fuzzyseg.methods.adaptive.tone import untoned
@@ -72,7 +73,7 @@ def _study(overview: Overview, bias_field: bool) -> Study | None:
     low, high = limits = extremes(frame)
     if np.count_nonzero(overview.frame.valid) < _FEWEST_CELLS or not low < high:
         return None
-    scale = Scale.measure(frame, limits, frame.pixels.dtype, None, True)
+    scale = scale_of(frame, limits, frame.pixels.dtype)
     return Study(Scene.of(frame, scale, 2), is_linear=bias_field, is_overview=True)
 
 
@@ -85,7 +86,11 @@ def _is_no_class(fill: Fill, rest: Study, classes: int | None, model: dict[str, 
         return fill.brightness in model["fills"] or not is_class
     if fill.is_straight and fill.cells.mean() < constants.SURROUND:
         return rest.search.leader(2).score > 0
-    return classes is not None and rest.search.supports(classes)
+    if classes is None or not rest.search.supports(classes):
+        return False
+    # A ground that lies close to one of the classes is simply a part of it.
+    levels = np.sum(_classes(rest, Shaded(rest.search.leader(classes)), Correction())["levels"], 1)
+    return bool(abs(levels - fill.brightness).min() > np.diff(levels).min() / 3)
 
 
 def _zero(study: Study, bias_field: bool) -> np.ndarray:
@@ -99,10 +104,21 @@ def _zero(study: Study, bias_field: bool) -> np.ndarray:
 def _shaded(study: Study, classes: int, zero: np.ndarray, flatten: bool, bias_field: bool) -> Shaded:
     is_forced = flatten or bias_field
     search = study.search.without_specks(count := min(classes, MOST_SEARCHED) if is_forced else classes)
-    if not is_forced and (classes > MOST_SEARCHED or search.leader(count).is_obvious):
+    if not is_forced and (
+        classes > MOST_SEARCHED or _has_even_ground(study) or search.leader(count).is_obvious
+    ):
         return Shaded(search.leader(count))
     backgrounds = Backgrounds(search, count, study.features @ zero)
     return backgrounds.best_field() if bias_field and not flatten else backgrounds.best(flatten)
+
+
+def _has_even_ground(study: Study) -> bool:
+    """Shading would show on it: the flat colours of a drawing, or a floor of one exact value."""
+    is_drawing = not study.noise.sigma and study.flatness(1) > 0.5 and study.flatness(8) > 0.25
+    on_floor = (
+        is_at(study.probe.read(study.scene.image), study.scene.scale.lowest).all(0) @ study.probe.weights
+    )
+    return is_drawing or bool(on_floor > constants.SURROUND)
 
 
 def _lattice(study: Study, found: Shaded, zero: np.ndarray) -> dict[str, np.ndarray]:
@@ -157,11 +173,14 @@ def _classes(study: Study, found: Shaded, correction: Correction) -> dict[str, A
     labels, weights = study.picture.sampled(found.classes.labels[None])[0], study.picture.weights
     shares = np.bincount(labels, weights)
     levels = class_means(_sampled(study, correction)[1].T, weights, labels)[shares > 0]
-    order = levels.sum(1).argsort()
+    order, classes = levels.sum(1).argsort(), found.classes
+    # Levels that split one class, where the image lacks another, would pass for a change of exposure.
+    is_doubtful = 2 < len(classes) <= MOST_SEARCHED and not classes.is_obvious
+    shows_all = not is_doubtful or study.search.count(len(classes)) == len(classes)
     return {
         "levels": levels[order].tolist(),
         "ground": int(shares[shares > 0][order].argmax()),
-        "is_clear": bool(found.classes.score > constants.CLEAR),
+        "is_clear": bool(classes.score > constants.CLEAR and shows_all),
     }
 
 
