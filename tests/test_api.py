@@ -222,8 +222,12 @@ class TestModel:
     @pytest.mark.parametrize(
         "path", sorted(Path(__file__).with_name("models").glob("*.json")), ids=lambda p: p.stem
     )
-    def test_released_format_still_opens(self, path):
-        assert accuracy(segment(IMAGE, model=Model.from_json(path.read_bytes())), TRUTH) > 0.98
+    def test_every_released_format_gives_its_old_labels(self, path):
+        """The .npz holds an image, and the labels that the model's own version of fuzzyseg gave it."""
+        model, then = Model.from_json(path.read_bytes()), np.load(path.with_suffix(".npz"))
+        now = segment(then["image"], model=model, channel_axis=-1 if model.channels > 1 else None)
+        is_corrected_anew = path.name.startswith("v1") and (model.flatten or model.fits_field)
+        assert np.mean(now.labels == then["labels"]) >= (0.98 if is_corrected_anew else 0.995)
 
 
 @pytest.mark.parametrize("name", ["adaptive", "fcm"])
