@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fuzzyseg.methods.taught.features import Sheet
+from fuzzyseg.methods.taught.network import Network
 from fuzzyseg.runtime.compiler import kernel
 from fuzzyseg.runtime.lanes import At, Planes, Slots, exp, log, maximum
 
@@ -64,14 +65,15 @@ def _charge(at: At, work: Slots, sums: Slots, distances: Planes, variance: Plane
         scores[k, at] -= sharpness * distances[k, at]
 
 
-def with_edges(sheet: Sheet, learnt: Planes, rounds: int) -> Planes:
-    """Scores after that many updates of the local centres. Where those coincide, neighbours simply vote."""
-    grid, image, classes = sheet.grid, sheet.levels[0], len(learnt)
+def with_edges(sheet: Sheet, network: Network, rounds: int) -> Planes:
+    """The network's scores after that many updates of the local centres. Where those coincide, neighbours vote."""
+    grid, image, classes = sheet.grid, sheet.levels[0], network.scores.shape[1]
+    learnt, scores, memberships, around, scatter = map(sheet.planes, (*3 * [classes], len(image) + 1, 1))
+    network.score(grid, sheet.features, learnt)
     grid.run(_limit, learnt)
-    scores, memberships, around = learnt.copy(), grid.planes(classes), grid.planes(len(image) + 1)
-    for _ in range(rounds):
-        grid.run(_to_memberships, scores, grid.valid, memberships, work=classes)
-        scatter = grid.planes(1)
+    for number in range(rounds):
+        grid.run(_to_memberships, scores if number else learnt, grid.valid, memberships, work=classes)
+        scatter[:] = 0
         for own in zip(learnt, memberships, scores, strict=True):
             grid.run(_weigh, own[1], image, weighted := sheet.scratch(len(around)))
             # This leaves the class's squared distances in place of its memberships.

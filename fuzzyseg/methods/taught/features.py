@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +12,7 @@ from fuzzyseg.core.grid import Grid
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.taught.exposure import Exposure
 from fuzzyseg.runtime.compiler import kernel
+from fuzzyseg.runtime.host import HOST
 from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, sqrt
 
 LEVELS = 6
@@ -101,8 +104,28 @@ def _project(
         out[component, at] = (total + weights[component, channels.shape[0]]) * valid[at]
 
 
+class _Workspace(threading.local):
+    """A thread's planes, kept from one sheet to the next: fresh memory would cost a third of the time."""
+
+    def __init__(self) -> None:
+        self.buffers: list[Planes] = []
+
+    def planes(self, number: int, count: int, length: int) -> Planes:
+        """In the buffer of that number, with whatever it held before."""
+        if number == len(self.buffers) or len(self.buffers[number]) < count * length:
+            del self.buffers[number:]
+            self.buffers.append(HOST.zeros((count * length,), np.float32))
+        return self.buffers[number][: count * length].reshape(count, length)
+
+
+_WORKSPACE = _Workspace()
+
+
 class Sheet:
-    """One slice of a scene, on a grid whose border is wide enough for the features."""
+    """One slice of a scene, on a grid whose border is wide enough for the features.
+
+    Its planes last until the same thread makes another sheet.
+    """
 
     def __init__(self, scene: Scene, z: int, components: np.ndarray, exposure: Exposure) -> None:
         whole, count = scene.grid, len(components)
@@ -110,8 +133,9 @@ class Sheet:
         valid = whole.view(whole.valid)[z, None] if whole.is_masked else None
         channels = grid.load(whole.view(scene.image)[:, z, None], valid, None)
         self.valid = grid.valid if grid.is_masked else None
-        self._spare = grid.planes(2 * max(count + 1, _TEXTURES - 1)).reshape(2, -1, grid.length)
-        self.features = grid.planes(LEVELS * count + SCALES * _TEXTURES)
+        self._numbers = itertools.count()
+        self._spare = self.planes(2 * max(count + 1, _TEXTURES - 1)).reshape(2, -1, grid.length)
+        self.features = self.planes(LEVELS * count + SCALES * _TEXTURES)
         """The levels, each with a plane for every component, and then the textures of each scale."""
         self.levels = self.features[: LEVELS * count].reshape(LEVELS, count, -1)
         weights = np.column_stack([exposure.gain * components, components @ exposure.offsets])
@@ -124,6 +148,10 @@ class Sheet:
             grid.run(_measure, levels, self._steps(first), self.valid, (local, textures[-1]))
             self.blur(local, range(first, _POOLING[scale]), textures[:-1])
             grid.run(_take_root, textures[0])
+
+    def planes(self, count: int) -> Planes:
+        """New planes, which are not cleared."""
+        return _WORKSPACE.planes(next(self._numbers), count, self.grid.length)
 
     def scratch(self, count: int) -> Planes:
         """Planes to fill and then blur, which overwrites them."""

@@ -114,7 +114,7 @@ class _Lesson:
         """Pixels from all over, with the memberships that `network` and the local centres give them."""
         parts = []
         for frame, sheet in map(self._sheet, self.studied):
-            scores = with_edges(sheet, network.planes(sheet.grid, sheet.features), _ROUNDS)
+            scores = with_edges(sheet, network, _ROUNDS)
             planes, scores, valid = _own(frame, sheet, sheet.features, scores, sheet.grid.valid)
             places, weights = _some_of_each((scores.argmax(0).astype(np.uint8) + 1) * valid)
             memberships, marks = softmax(_at(scores, places)), marks_of(frame).ravel()[places]

@@ -27,13 +27,12 @@ class Network(NamedTuple):
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(pixel, class) scores for a few (pixel, feature) values."""
         grid, planes = Grid.of_samples(features.T, np.ones(len(features)))
-        return grid.view(self.planes(grid, planes))[:, 0, 0].T
+        return grid.view(self.score(grid, planes, grid.planes(self.scores.shape[1])))[:, 0, 0].T
 
-    def planes(self, grid: Grid, features: Planes) -> Planes:
-        scores = grid.planes(self.scores.shape[1])
+    def score(self, grid: Grid, features: Planes, out: Planes) -> Planes:
         weights = tuple(np.ascontiguousarray(matrix.T, np.float32) for matrix in self)
-        grid.run(_score, features, weights, scores, work=len(self.scores))
-        return scores
+        grid.run(_score, features, weights, out, work=len(self.scores))
+        return out
 
     def favouring(self, favours: np.ndarray) -> Network:
         return self._replace(scores=np.vstack([self.scores[:-1], self.scores[-1] + favours]))

@@ -15,11 +15,11 @@ from fuzzyseg.methods.taught.network import Network
 from fuzzyseg.runtime.lanes import Planes
 
 _ROUNDS = 1  # of placing the edges; the network has learnt most of that
-_SWEEPS = 3
+_SWEEPS = 2
 _STRENGTH = 0.3  # of the neighbour prior
 _CERTAIN = 1e9
 
-HALO = (_SWEEPS - 1, *2 * [features.REACH + _ROUNDS * edges.REACH + _SWEEPS - 1])
+HALO = (_SWEEPS, *2 * [features.REACH + _ROUNDS * edges.REACH + _SWEEPS])
 
 
 class Taught(Solver):
@@ -46,13 +46,14 @@ class Taught(Solver):
             self._keep_marks(evidence, self.scene.scribbles, fit.labels or ())
         sweeper = Sweeper(grid, directions(self.scene)[0], classes)
         prior = Prior.none(classes)._replace(weights=_STRENGTH * nearness(self.scene))
-        for sweep in range(_SWEEPS):
-            sweeper.sweep(self.image, None, prior, everywhere=sweep == 0, evidence=evidence)
+        sweeper.sweep(self.image, None, Prior.none(classes), evidence=evidence)
+        for _ in range(_SWEEPS):
+            sweeper.sweep(self.image, None, prior, everywhere=False, evidence=evidence)
         return sweeper.labels, sweeper.memberships
 
     def _scores(self, z: int) -> np.ndarray:
         sheet = features.Sheet(self.scene, z, self.components, self.exposure)
-        scores = edges.with_edges(sheet, self.network.planes(sheet.grid, sheet.features), _ROUNDS)
+        scores = edges.with_edges(sheet, self.network, _ROUNDS)
         return sheet.grid.view(scores)[:, 0]
 
     @staticmethod
