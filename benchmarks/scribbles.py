@@ -18,7 +18,7 @@ from benchmarks.timing import Ratio, command, once, print_ratios, print_table
 
 ONLY_BY_NAME = True
 
-_SHAPE, _IMAGES = (1024, 1024), 16
+_SHAPE, _IMAGES = (1024, 1024), 32
 _STROKES, _HALF_LENGTH = 10, 15
 
 

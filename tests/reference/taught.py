@@ -37,17 +37,20 @@ def features(image, valid):
     levels, textures = [image * valid], []
     for gap in (1, 2, 4, 8, 16):
         levels.append(blurred(levels[-1], valid, [gap]))
-    for fine, coarse, gap in zip(levels, levels[1:], (1, 1, 2, 4), strict=False):
+    for scale, gap in enumerate((1, 1, 2, 4)):
+        fine, coarse = levels[scale : scale + 2]
         local = [
             np.linalg.norm(fine - coarse, axis=0),
             change(fine[0], 0, gap) - change(fine[0], gap, 0),
             change(fine[0], gap, gap) - change(fine[0], gap, -gap),
         ]
-        roughness, upright, slanted = blurred(
-            np.array(local), valid, [gap, 2 * gap, 4 * gap] + [8] * (gap == 1)
-        )
+        roughness, *directions = blurred(np.array(local), valid, [gap, 2 * gap, 4 * gap] + [8] * (gap == 1))
         slopes = [rise(coarse, gap, 0) - rise(coarse, -gap, 0), rise(coarse, 0, gap) - rise(coarse, 0, -gap)]
-        textures += [roughness**0.5, upright, slanted, valid * np.square(slopes).sum((0, 1)) ** 0.25]
+        textures += [
+            roughness**0.5,
+            *directions * (scale % 2 == 0),
+            valid * np.square(slopes).sum((0, 1)) ** 0.25,
+        ]
     return np.concatenate([*levels, textures])
 
 

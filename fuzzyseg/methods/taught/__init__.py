@@ -16,7 +16,7 @@ METHODS = [
         takes_fuzziness=False,
         handles_outliers=True,
         reach=1,
-        plane_count=PlaneCount(per_channel=2, per_class=6, of_one_slice=48),
+        plane_count=PlaneCount(per_channel=2, per_class=6, of_one_slice=44),
         fits_on_sample=True,
         learn=learn,
         adapt=adapt,

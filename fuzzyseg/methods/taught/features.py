@@ -17,16 +17,15 @@ from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, maximum, sqrt
 
 LEVELS = 6
 """The image, and copies of it each blurred twice as widely as the last."""
-SCALES = 4
-"""The levels at which texture is measured."""
-_TEXTURES = 4  # at each scale: roughness, two of direction, and slope
 REACH = 43
 """How far from a pixel its features look."""
 
 _MOST_HUES = 4
-_POOLING = (4, 4, 4, 5)  # each scale's texture is averaged as widely as this level is blurred
 _PRICE_PER_LEVEL = 1.2  # a wide feature has fewer independent values under a stroke
-_TEXTURE_PRICES = (2.0, 6.0, 6.0, 2.0)
+_TEXTURE_PRICE, _DIRECTION_PRICE = 2.0, 6.0  # a few strokes may share a direction by chance
+# For the texture of each of the first levels: the levels of the blurs that average it, and its planes of direction.
+_SCALES = ((range(4), 2), (range(4), 0), (range(1, 4), 2), (range(2, 5), 0))
+_TEXTURES = sum(2 + directions for _, directions in _SCALES)
 
 
 def components_of(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -81,10 +80,11 @@ def _measure(
         dx = _rise(plane, at, right, valid) - _rise(plane, at, -right, valid)
         band, gradient = band + detail * detail, gradient + dy * dy + dx * dx
     local[0, at] = sqrt(band)
-    local[1, at] = kept * (_change(fine[0], at, right, valid) - _change(fine[0], at, down, valid))
-    local[2, at] = kept * (
-        _change(fine[0], at, down + right, valid) - _change(fine[0], at, down - right, valid)
-    )
+    if local.shape[0] > 1:
+        local[1, at] = kept * (_change(fine[0], at, right, valid) - _change(fine[0], at, down, valid))
+        local[2, at] = kept * (
+            _change(fine[0], at, down + right, valid) - _change(fine[0], at, down - right, valid)
+        )
     slope[at] = kept * sqrt(sqrt(gradient))
 
 
@@ -134,19 +134,20 @@ class Sheet:
         channels = grid.load(whole.view(scene.image)[:, z, None], valid, None)
         self.valid = grid.valid if grid.is_masked else None
         self._numbers = itertools.count()
-        self._spare = self.planes(2 * max(count + 1, _TEXTURES - 1)).reshape(2, -1, grid.length)
-        self.features = self.planes(LEVELS * count + SCALES * _TEXTURES)
-        """The levels, each with a plane for every component, and then the textures of each scale."""
+        self._spare = self.planes(2 * max(count + 1, 3)).reshape(2, -1, grid.length)
+        self.features = self.planes(LEVELS * count + _TEXTURES)
+        """The levels, each with a plane for every component, and each scale's roughness, directions and slope."""
         self.levels = self.features[: LEVELS * count].reshape(LEVELS, count, -1)
         weights = np.column_stack([exposure.gain * components, components @ exposure.offsets])
         grid.run(_project, channels, weights.astype(np.float32, order="C"), grid.valid, self.levels[0])
         for level in range(LEVELS - 1):
             self.blur(self.levels[level], [level], self.levels[level + 1])
-        for scale, textures in enumerate(self.features[LEVELS * count :].reshape(SCALES, _TEXTURES, -1)):
-            first, local = max(scale - 1, 0), self.scratch(_TEXTURES - 1)
-            levels = self.levels[scale], self.levels[scale + 1]
-            grid.run(_measure, levels, self._steps(first), self.valid, (local, textures[-1]))
-            self.blur(local, range(first, _POOLING[scale]), textures[:-1])
+        rest = self.features[LEVELS * count :]
+        for scale, (blurs, directions) in enumerate(_SCALES):
+            textures, rest = np.split(rest, [2 + directions])
+            levels, local = (self.levels[scale], self.levels[scale + 1]), self.scratch(1 + directions)
+            grid.run(_measure, levels, self._steps(blurs[0]), self.valid, (local, textures[-1]))
+            self.blur(local, blurs, textures[:-1])
             grid.run(_take_root, textures[0])
 
     def planes(self, count: int) -> Planes:
@@ -175,8 +176,12 @@ def terms(components: int) -> tuple[np.ndarray, np.ndarray]:
     They are the features and the differences between levels. Those add nothing new, but they make it as cheap
     to use a contrast as a brightness.
     """
-    features = np.eye(LEVELS * components + SCALES * _TEXTURES)
+    features = np.eye(LEVELS * components + _TEXTURES)
     contrasts = features[:, : (LEVELS - 1) * components] - features[:, components : LEVELS * components]
     prices = np.repeat(_PRICE_PER_LEVEL ** np.arange(LEVELS), components)
-    textures = np.outer(_PRICE_PER_LEVEL ** np.arange(SCALES), _TEXTURE_PRICES).ravel()
+    textures = [
+        price * _PRICE_PER_LEVEL**scale
+        for scale, (_, directions) in enumerate(_SCALES)
+        for price in (_TEXTURE_PRICE, *directions * [_DIRECTION_PRICE], _TEXTURE_PRICE)
+    ]
     return np.hstack([features, contrasts]), np.concatenate([prices, textures, prices[:-components]])
