@@ -61,7 +61,7 @@ def test_scribbles_that_cannot_serve_name_the_cause(fuzzyseg, pictures, name, ma
 
 
 def test_one_atlas_orders_the_labels_of_a_folder(fuzzyseg, pictures):
-    np.save("atlas.npy", np.where(TRUTH == np.arange(1, 4)[:, None, None], 0.6, 0.2))
+    np.save("atlas.npy", np.where(np.arange(1, 4)[:, None, None] == TRUTH, 0.6, 0.2))
     fuzzyseg("segment in --priors atlas.npy -o out/")
     assert all(np.mean(load(f"out/{name}.labels.png") == TRUTH) > 0.99 for name in "abc")
 

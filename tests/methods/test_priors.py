@@ -5,7 +5,7 @@ from scipy import ndimage
 import fuzzyseg
 
 Y, X = np.indices((96, 120))
-TRUTH = 1 + (X > 40 + 6 * np.sin(Y / 8)) + (X > 80).astype(np.uint8)
+TRUTH = 1 + (40 + 6 * np.sin(Y / 8) < X) + (X > 80).astype(np.uint8)
 
 
 def atlas(truth=TRUTH, blur=6):
