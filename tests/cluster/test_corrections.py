@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fuzzyseg import Model, fit, segment
-from tests.cluster.conftest import PLANE, SMALL_LIMIT, VOLUME
+from tests.cluster.conftest import PLANE, SMALL_LIMIT, VOLUME, winding
 from tests.images import noisy, quadrants
 
 
@@ -90,3 +90,16 @@ def test_pooling_uneven_nuclei_is_as_good_as_fitting_each(real_data):
 
     each, pooled = dice(classes=2), dice(model=fit(images, 2))
     assert pooled > each - 0.02
+
+
+def test_priors_order_the_labels_on_every_route(fuzzyseg):
+    image, truth = winding(PLANE)
+    labels = np.uint8([0, 2, 3, 1])[truth]
+    priors = np.stack([np.where(labels == k, 0.6, 0.2) for k in (1, 2, 3)]).astype(np.float32)
+    result = segment(image, priors=priors)
+    assert np.mean(result.labels == labels) > 0.97
+    lazy = segment(da.from_array(image, 400), priors=da.from_array(priors, 500))
+    np.testing.assert_array_equal(lazy.labels.compute(), result.labels)
+    np.save("a.npy", image), np.save("p.npy", priors)
+    assert fuzzyseg(f"segment a.npy --priors p.npy -o cut.npy --json {SMALL_LIMIT}").record["chunked"]
+    np.testing.assert_array_equal(np.load("cut.npy"), result.labels)

@@ -191,3 +191,15 @@ def test_local_cluster_listens_on_loopback_only_and_ends_with_the_run():
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {LOOPBACK}
     assert started
     wait_for(lambda: not any(process.is_running() for process in started))
+
+
+@pytest.mark.parametrize("guide", ["--scribbles marks.npy", "--priors priors.npy --flatten"])
+def test_guides_and_corrections_reach_the_workers(fuzzyseg, on_cluster, guide):
+    image, truth = winding(PLANE)
+    np.save("a.npy", image), np.save("marks.npy", truth * (np.arange(PLANE[0]) % 260 == 20)[:, None])
+    np.save("priors.npy", np.stack([1 + 2 * (truth == k) for k in (1, 2, 3)]).astype(np.uint8))
+    fuzzyseg(f"segment a.npy {guide} -o local.npy")
+    assert fuzzyseg(f"segment a.npy {guide} -o remote.npy --json {SMALL_LIMIT} {on_cluster}").record[
+        "chunked"
+    ]
+    np.testing.assert_array_equal(np.load("remote.npy"), np.load("local.npy"))
