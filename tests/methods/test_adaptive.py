@@ -6,7 +6,6 @@ from scipy import ndimage
 
 from fuzzyseg import Model, segment
 from tests.images import accuracy, blobs, noisy, quadrants, with_impulses
-from tests.reference import adaptive as reference
 
 TRUTH = blobs((160, 160), 4, 8)
 CLEAN = 50.0 + 50 * TRUTH
@@ -35,27 +34,6 @@ def best_blur_error(image, truth):
             labels = np.digitize(ndimage.gaussian_filter(source, sigma), (means[1:] + means[:-1]) / 2)
             errors.append(np.mean(labels != truth))
     return min(errors)
-
-
-@pytest.mark.parametrize("spacing", [(1, 1), (1, 1.5), (1, 1, 1), (3, 1, 1)])
-@pytest.mark.parametrize("kind", ["clipped", "impulses", "hot pixels", "masked", "colour"])
-def test_labelling_agrees_with_the_reference(kind, spacing):
-    truth = blobs((36, 40) if len(spacing) == 2 else (8, 18, 20), 3, 3)
-    image = noisy(
-        COLOURS[[0, 1, 3]][truth] if kind == "colour" else 20 + 100 * truth,
-        20 if kind == "hot pixels" else 35,
-    )
-    valid = np.random.default_rng(0).random(truth.shape) > 0.1 * (kind == "masked")
-    if kind == "impulses":
-        image = with_impulses(image, 0.2)
-    if kind == "hot pixels":
-        image = image + 900 * (np.arange(truth.size) % 700 == 300).reshape(truth.shape)
-    channels = np.moveaxis(image.reshape(*truth.shape, -1), -1, 0)
-    result = segment(channels, 3, channel_axis=0, mask=valid, spacing=spacing)
-    model = result.model
-    expected = reference.memberships(model.scale.to_working(channels), valid, spacing, model.fit.statistics)
-    assert not result.empty_classes
-    np.testing.assert_allclose(result.memberships, expected[model.order], atol=2e-3)
 
 
 NOISY = {

@@ -3,6 +3,9 @@
 import nibabel
 import numpy as np
 import pytest
+from scipy import ndimage
+from skimage import data
+from skimage.filters import threshold_sauvola
 
 from fuzzyseg import segment
 from tests.images import accuracy, blobs, with_impulses
@@ -17,7 +20,8 @@ BACKGROUND = 120 * (1 + 0.4 * X + 0.2 * np.cos(3 * Y))
 def test_recovers_a_field(truth, field):
     image = 50 * (truth + 1) * field + 5 * NOISE
     result = segment(image, 4, bias_field=True)
-    assert accuracy(segment(image, 4), truth) < 0.97 < 0.998 < accuracy(result, truth)
+    assert accuracy(segment(image, 4, as_is=True), truth) < 0.97 < 0.998 < accuracy(result, truth)
+    assert accuracy(segment(image, 4), truth) > 0.998
     assert result.field.mean() == pytest.approx(1, abs=0.01)
     assert np.std(result.field / field) < 0.025
     np.testing.assert_allclose(result.corrected * result.field, image, atol=0.01)
@@ -73,8 +77,11 @@ def dice(found, wanted):
 def test_flattening_uncovers_dark_and_bright_objects(is_dark, radius):
     wanted = objects(radius)
     image = (BACKGROUND * (1 - 0.5 * wanted) if is_dark else BACKGROUND + 60 * wanted) + 6 * NOISE
-    plain, flat = (segment(image, 2, flatten=flatten).labels == 2 - is_dark for flatten in (False, True))
-    assert dice(plain, wanted) < 0.6 < 0.95 < dice(flat, wanted)
+    plain, unasked, flat = (
+        dice(segment(image, 2, **options).labels == 2 - is_dark, wanted)
+        for options in ({"as_is": True}, {}, {"flatten": True})
+    )
+    assert plain < 0.6 < 0.95 < min(unasked, flat)
 
 
 @pytest.mark.parametrize("method", ["adaptive", "fcm-s2"])
@@ -117,3 +124,39 @@ def test_a_flattening_model_serves_other_exposures():
     model = segment(image, 2, flatten=True).model
     assert dice(segment(0.6 * image, model=model).labels == 1, wanted) > 0.95
     assert np.mean(segment(1.3 * (BACKGROUND + 6 * NOISE), model=model).labels == 1) < 0.001
+
+
+@pytest.mark.parametrize("option", ["flatten", "bias_field"])
+@pytest.mark.parametrize(
+    "truth", [np.hypot(X, Y) < 0.7, X > 0.1, blobs(X.shape, 2, 20) > 0], ids=["disc", "half", "blobs"]
+)
+def test_a_forced_correction_does_no_harm_to_broad_objects(truth, option):
+    assert accuracy(segment(80 + 70 * truth + 8 * NOISE, 2, **{option: True}), truth) > 0.998
+
+
+def test_a_shaded_empty_image_is_one_class():
+    result = segment(BACKGROUND + NOISE, 2)
+    assert result.sizes.max() > 0.97 * X.size
+    assert result.estimates["shading"]["span"] > 80
+
+
+def test_a_page_in_shadow_gives_its_print():
+    page = data.page()
+    result = segment(page, 2)
+    assert dice(result.labels == 1, page < threshold_sauvola(page, 25)) > 0.9
+    assert "shading" in result.estimates["notes"][0]
+
+
+def test_coins_are_told_from_their_shaded_table():
+    sizes = np.bincount(ndimage.label(segment(data.coins(), 2).labels == 2)[0].ravel())[1:]
+    assert (sizes > 200).sum() == 24
+
+
+def test_a_signal_that_fades_with_depth_is_followed():
+    truth = np.broadcast_to(blobs((48, 48), 4, 3) == 3, (12, 48, 48))
+    image = (
+        100
+        + truth * np.geomspace(900, 150, 12)[:, None, None]
+        + np.random.default_rng(0).normal(0, 18, truth.shape)
+    )
+    assert min(map(dice, segment(image, 2).labels == 2, truth)) > 0.9

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
 
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.picture import Picture, fine_axes, halved
+
+
+def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """first @ second.T, which BLAS makes several times as slowly of so few and long rows."""
+    return np.array([[row @ other for other in second] for row in first], float)
 
 
 class _Octave:
@@ -20,7 +26,7 @@ class _Octave:
         for weights, axis in zip(self.weights[0], axes, strict=True):
             np.moveaxis(weights.reshape(counts.shape), axis, 0)[-1] = 0
         self.edges = self.steps(sums)
-        energy = (self.edges @ self.edges.T).astype(float)
+        self.pairs, energy = float(self.weights.sum()), _products(self.edges, self.edges)
         self.precision = np.linalg.inv(energy + np.eye(len(sums)) * (0.01 * energy.trace() + 1e-9))
 
     def _of_pairs(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
@@ -36,19 +42,27 @@ class _Octave:
         return np.multiply(steps, self.weights, out=steps).reshape(len(sums), -1)
 
 
-class Clarity:
-    """Scores the labellings of one picture. One class scores 0, and true classes from about 0.2 upwards."""
+class Judge:
+    """Scores the labellings of one picture."""
 
     def __init__(self, picture: Picture) -> None:
-        self.valid, self.octaves = picture.valid, []
-        self.axes = fine_axes(self.valid.shape, picture.spacing)
-        sums, counts = picture.values * self.valid, self.valid[None].astype(np.float32)
-        for _ in range(constants.OCTAVES):
-            self.octaves.append(_Octave(sums, counts, self.axes))
-            sums, counts = halved(sums, self.axes), halved(counts, self.axes)
-        self.pairs = float(self.octaves[0].weights.sum()) or 1.0
+        self.picture, self._axes = picture, fine_axes(picture.valid.shape, picture.spacing)
 
-    def __call__(self, labels: np.ndarray, classes: int) -> float:
+    @functools.cached_property
+    def steepness(self) -> np.ndarray:
+        return self.picture.steepness(self.picture.smoothed(constants.BLURS[0]))
+
+    @functools.cached_property
+    def _octaves(self) -> list[_Octave]:
+        sums, counts = self.picture.values * self.picture.valid, self.picture.valid[None].astype(np.float32)
+        octaves = [_Octave(sums, counts, self._axes)]
+        while len(octaves) < constants.OCTAVES:
+            sums, counts = halved(sums, self._axes), halved(counts, self._axes)
+            octaves.append(_Octave(sums, counts, self._axes))
+        return octaves
+
+    def clarity(self, labels: np.ndarray, classes: int) -> float:
+        """One class has 0, and true classes from about 0.2 upwards."""
         if classes == 1:
             return 0.0
         others = np.arange(1, classes, dtype=np.uint8).reshape(-1, 1, 1, 1)
@@ -57,14 +71,14 @@ class Clarity:
 
     def explained(self, members: np.ndarray) -> tuple[float, float]:
         """The root of the nats a pair by which (plane, z, y, x) `members` explain the edges, and their own energy."""
-        members, explained = members * self.valid, 0.0
-        for octave in self.octaves:
+        members, explained, finest = members * self.picture.valid, 0.0, self._octaves[0]
+        for octave in self._octaves:
+            members = members if octave is finest else halved(members, self._axes)
             steps = octave.steps(members)
-            own, both = (steps @ steps.T).astype(float), (octave.edges @ steps.T).astype(float)
-            if octave is self.octaves[0]:
-                outline = (own.trace() + own.sum()) / 2 / self.pairs
+            own, both = _products(steps, steps), _products(octave.edges, steps)
+            if octave is finest:
+                outline = (own.trace() + own.sum()) / 2 / (finest.pairs or 1)
             own += 1e-9 * np.eye(len(own))
-            left = np.linalg.slogdet(own - both.T @ octave.precision @ both)[1]
-            explained += (np.linalg.slogdet(own)[1] - left) / 2 / len(self.octaves)
-            members = halved(members, self.axes)
+            whole, left = np.linalg.slogdet([own, own - both.T @ octave.precision @ both])[1]
+            explained += (whole - left) / 2 / len(self._octaves)
         return math.sqrt(max(explained, 0)), outline

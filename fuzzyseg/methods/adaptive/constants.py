@@ -17,6 +17,8 @@ CLEAR = 0.3
 """The score from which classes are beyond doubt: enough to set something aside for, or to match exposures by."""
 RESOLVED = 6.5
 """Deviations between two classes at which no rival is worth trying."""
+PEAKED = 4.0
+"""Deviations from which two classes are peaks. The halves of a bell lie 2.7 apart, and of a plateau 3.5."""
 
 # The candidates
 CELLS = 66_000
@@ -87,7 +89,7 @@ SWEEPS = 22
 # Edges
 BROAD = 2 / 3
 """The share of a class that lies away from its outline, from which a thin strip of it is only a blurred edge."""
-DOUBT = (0.65, 1.7, 5.0)
+DOUBT = (0.55, 1.45, 5.2)
 """The memberships' temperature: a constant, and the weights of the noise and of the edges' softness."""
 ABSENT = 0.02
 """The presence of a class that no pixel nearby has, as far as partial volumes go."""

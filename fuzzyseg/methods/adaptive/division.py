@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -95,7 +94,7 @@ class Cloud:
         self.moments += np.eye(len(values)) * (constants.RIDGE * spreads.sum() + 1e-9)
         self.views = (axes * np.where(axes.sum(0) < 0, -1, 1)).T[::-1][:3] @ values
         """The values along their first principal axes, each turned so that brighter is higher."""
-        self.whole = Division(self, np.zeros(len(weights), int))
+        self._evens = {1: Division(self, np.zeros(len(weights), int))}
 
     def settled(self, labels: np.ndarray, rarity: float) -> Division:
         """Lloyd's iteration, measuring distances by the spread within the classes."""
@@ -126,6 +125,11 @@ class Cloud:
 
     def even(self, classes: int) -> Division:
         """By least squares, which makes classes of about one size."""
+        if classes not in self._evens:
+            self._evens[classes] = self._least_squares(classes)
+        return self._evens[classes]
+
+    def _least_squares(self, classes: int) -> Division:
         starts = [self._cut(view, classes) for view in self.views[:2]]
         if len(self.values) > 1 and classes > 2:
             # Without the first axis, which is often the lighting, colours count alone.
@@ -139,14 +143,14 @@ class Cloud:
         options = [np.where(view <= view[order[end]], len(parent), parent.labels) for end in ends]
         return self.settled(min(options, key=lambda labels: Division(self, labels).cost()), constants.RARITY)
 
-    def divisions(self, classes: int) -> Iterator[Division]:
-        """The even one, and those that give one class to the dark or to the bright tail."""
-        yield self.even(classes)
+    def divisions(self, classes: int) -> list[Division]:
+        """The even one, and those that give one class to the dark tail, the bright tail or the widest gap."""
+        found = [self.even(classes)]
         if 1 < classes <= MOST_SEARCHED:
-            parent = self.even(classes - 1) if classes > 2 else self.whole
-            yield from (self._with_tail(parent, sign * self.views[0]) for sign in (1, -1))
-        if 2 < classes <= MOST_SEARCHED and len(parent) > 1:
-            yield self._with_middle(parent)
+            parent = self.even(classes - 1)
+            found += [self._with_tail(parent, sign * self.views[0]) for sign in (1, -1)]
+            found += [self._with_middle(parent)] if len(parent) > 1 else []
+        return found
 
     def _with_middle(self, parent: Division) -> Division:
         levels = np.sort(class_means(self.views[:1], self.weights, parent.labels)[:, 0])

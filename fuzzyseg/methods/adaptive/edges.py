@@ -123,7 +123,7 @@ def _share_out(
     (image, presence), (deviation, absent), classes = given, rule, len(pure)
     for k in range(classes):
         work[k] = squared_distance(image, at, pure, k)
-    total = 0.0
+    total = 1e-30
     for k in range(classes):
         weight = exp(3.0 * log(presence[k, at] + 1e-6)) * _fit(work[k], deviation)
         work[classes + k], total = weight, total + weight

@@ -9,7 +9,7 @@ import numpy as np
 
 def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     """The numbers here are those that version 1 kept in its code. They must not follow today's constants."""
-    fit, scale = stored["fit"], stored["scale"]
+    fit = stored["fit"]
     statistics = dict(fit["statistics"])
     if stored["method"] == "adaptive" and "start" in statistics:
         noise, start, prior = (dict(statistics[part]) for part in ("noise", "start", "prior"))
@@ -33,16 +33,19 @@ def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
             "priors": False,
             "halo": statistics["halo"] + 2,
         }
-    return stored | {"fit": fit | {"statistics": statistics}, "shared": _exposure(stored, scale["median"])}
+    return stored | {"fit": fit | {"statistics": statistics}, "shared": _exposure(stored)}
 
 
-def _exposure(stored: dict[str, Any], median: float) -> dict[str, Any]:
-    """Flattening brought the ground to the median, and a bias field brought every class to its centre."""
-    centers = np.array(stored["centers"]).reshape(stored["classes"], -1)[: len(stored["fit"]["centers"])]
-    levels = np.broadcast_to(centers, (len(centers), stored["channels"])).copy()
-    ground = int(abs(levels.mean(1) - median).argmin())
+def _exposure(stored: dict[str, Any]) -> dict[str, Any]:
+    """Flattening brought the ground to the median, and a bias field scaled the image to the start's seeds."""
+    scale, start = stored["scale"], stored["fit"]["statistics"].get("start")
     if stored["flatten"]:
-        levels[ground] = median
-    elif not (stored["settings"]["bias_field"] and stored["method"] == "adaptive"):
-        return {}
-    return {"levels": levels.tolist(), "ground": ground, "match": "ground" if stored["flatten"] else "levels"}
+        centers = np.array(stored["centers"]).reshape(stored["classes"], -1)[: len(stored["fit"]["centers"])]
+        levels = np.broadcast_to(centers, (len(centers), stored["channels"])).copy()
+        ground = int(abs(levels.mean(1) - scale["median"]).argmin())
+        levels[ground] = scale["median"]
+        return {"levels": levels.tolist(), "ground": ground, "match": "ground"}
+    if stored["settings"]["bias_field"] and start:
+        seeds = np.array(start["seeds"]) / scale["gain"] + scale["offset"]
+        return {"levels": np.broadcast_to(seeds, (len(seeds), stored["channels"])).tolist(), "match": "gain"}
+    return {}

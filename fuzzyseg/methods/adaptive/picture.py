@@ -45,17 +45,13 @@ def fine_axes(shape: Sequence[int], spacing: Sequence[float] | None) -> list[int
 def halved(values: np.ndarray, axes: Sequence[int]) -> np.ndarray:
     """Sums over pairs of cells along `axes`. An odd axis has one or three in its middle cell."""
     for axis in axes:
-        size, after = values.shape[axis], (slice(None),) * (-1 - axis)
-
-        def pairs(start: int, stop: int, line: np.ndarray = values, after: tuple = after) -> np.ndarray:
-            return line[..., start:stop:2, *after] + line[..., start + 1 : stop : 2, *after]
-
-        if size % 2 == 0:
-            values = pairs(0, size)
-        elif size > 1:
-            side = size // 4 * 2
-            middle = values[..., side : size - side, *after].sum(axis, values.dtype, keepdims=True)
-            values = np.concatenate([pairs(0, side), middle, pairs(size - side, size)], axis)
+        line, side = np.moveaxis(values, axis, 0), values.shape[axis] // 4 * 2
+        if len(line) % 2 == 0:
+            values = np.moveaxis(line[::2] + line[1::2], 0, axis)
+        elif len(line) > 1:
+            first, middle, last = np.split(line, [side, len(line) - side])
+            parts = first[::2] + first[1::2], middle.sum(0, keepdims=True), last[::2] + last[1::2]
+            values = np.concatenate([np.moveaxis(part, 0, axis) for part in parts], axis)
     return values
 
 
@@ -139,6 +135,6 @@ class Picture:
         before, after = (values.reshape(len(values), -1).take(places, 1) for places in self._beside)
         return np.maximum(((after - here) * (here - before)).sum(0), 0).sum(0)
 
-    def at_pixels(self, cells: np.ndarray, indices: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
+    def at_pixels(self, cells: np.ndarray, indices: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         """The cells that hold the pixels at (z, y, x) `indices` of an image of `shape`."""
         return cells[tuple(map(cells_of, indices, shape, cells.shape))]

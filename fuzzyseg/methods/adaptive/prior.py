@@ -63,7 +63,7 @@ def learned(prior: Prior, start: Start, probe: Probe, sweeper: Sweeper) -> Prior
 
 def schedule(prior: Prior, start: Start, gap: float) -> list[float]:
     """The share of the prior's strength in each sweep of the labelling, for classes `gap` deviations apart."""
-    sweeps = np.clip(constants.SWEEPS / max(gap * (1 - start.correlation), 1), _FEWEST_SWEEPS, _MOST_SWEEPS)
+    sweeps = np.clip(constants.SWEEPS / max(gap, 1), _FEWEST_SWEEPS, _MOST_SWEEPS)
     first = max(_gentle(start) / max(prior.strength, _gentle(start)), _LEAST_SHARE)
     return np.interp(np.linspace(0, 1, int(sweeps)), [0.5, 0.9], [first, 1]).tolist()
 

@@ -5,68 +5,86 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from fuzzyseg.methods.adaptive import constants
-from fuzzyseg.methods.adaptive.clarity import Clarity
+from fuzzyseg.methods.adaptive.clarity import Judge
 from fuzzyseg.methods.adaptive.division import MOST_SEARCHED, Cloud, Division, class_means
 from fuzzyseg.methods.adaptive.picture import Picture, grown
 
 
-@dataclass(frozen=True, eq=False)
 class Candidate:
-    division: Division
-    labels: np.ndarray
-    real_classes: int
-    """Those of the division that are more than the slope between two others."""
-    clarity: float
+    """A division of `values`, which are the picture's after some blur and correction. It is scored on demand."""
 
-    @property
-    def score(self) -> float:
-        return self.clarity + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
+    def __init__(self, judge: Judge, values: np.ndarray, division: Division) -> None:
+        self._judge, self._values, self.division = judge, values, division
+        self.least_share = float(division.shares.min())
 
     def __len__(self) -> int:
         return len(self.division)
 
-    @property
-    def least_share(self) -> float:
-        return float(self.division.shares.min())
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        return self.division.assign(self._values)
 
-    @property
-    def rank(self) -> tuple[int, float]:
-        """Those that lost a class on the way come last."""
-        return self.real_classes, self.score
+    @functools.cached_property
+    def sampled_labels(self) -> np.ndarray:
+        return self.division.assign(self._judge.picture.sampled(self._values))
 
-    @property
+    @functools.cached_property
+    def clarity(self) -> float:
+        return self._judge.clarity(self.labels, len(self)) if len(self) <= MOST_SEARCHED else math.inf
+
+    @functools.cached_property
+    def score(self) -> float:
+        # A background can make peaks of any height where there were none, so their worth is bounded.
+        return self.clarity + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
+
+    @functools.cached_property
+    def real_classes(self) -> int:
+        """Those that are more than the slope between two others."""
+        if not 2 < len(self) <= MOST_SEARCHED:
+            return len(self)
+        centers, labels = self.division.centers, self.sampled_labels
+        squared_gaps = np.sort(((centers[:, None] - centers) ** 2).sum(-1))[:, 1]
+        is_level = self._judge.steepness < constants.LEVEL * squared_gaps[labels]
+        shares = class_means(is_level[None], self._judge.picture.weights, labels, len(self))[:, 0]
+        return int(np.count_nonzero(shares >= np.sort(shares)[-2] / 10))
+
+    @functools.cached_property
     def is_obvious(self) -> bool:
         """Whether its classes are so large and so far apart that no rival is worth trying."""
         return (
-            self.real_classes == len(self)
+            self.least_share > constants.SPECK
             and self.division.is_resolved
-            and self.least_share > constants.SPECK
+            and self.real_classes == len(self)
         )
+
+    @property
+    def has_peaks(self) -> bool:
+        """Whether each class is large, and a peak of the histogram."""
+        return self.least_share > 2 * constants.SPECK and self.division.gaps().min() > constants.PEAKED
+
+    @property
+    def is_clear(self) -> bool:
+        return self.is_obvious or self.score > constants.CLEAR
 
 
 def best(candidates: Iterable[Candidate]) -> Candidate:
-    return max(candidates, key=lambda candidate: candidate.rank)
+    """Those that lost a class on the way come last."""
+    rivals = list(candidates)
+    most = max(rival.real_classes for rival in rivals)
+    rivals = [rival for rival in rivals if rival.real_classes == most]
+    return max(rivals, key=lambda rival: rival.score) if len(rivals) > 1 else rivals[0]
 
 
 class Search:
     def __init__(self, picture: Picture) -> None:
-        self.picture = picture
+        self.picture, self.judge = picture, Judge(picture)
         self._clouds: dict[float, Cloud] = {}
         self._found: dict[int, list[list[Candidate]]] = {}
-
-    @functools.cached_property
-    def clarity(self) -> Clarity:
-        return Clarity(self.picture)
-
-    @functools.cached_property
-    def _steepness(self) -> np.ndarray:
-        return self.picture.steepness(self.picture.smoothed(constants.BLURS[0]))
 
     def cloud_of(self, values: np.ndarray) -> Cloud:
         return Cloud(self.picture.sampled(values), self.picture.weights)
@@ -76,26 +94,8 @@ class Search:
             self._clouds[width] = self.cloud_of(self.picture.smoothed(width))
         return self._clouds[width]
 
-    def scored(self, values: np.ndarray, division: Division) -> Candidate:
-        """For a division of `values`, which are the picture's after any blur and correction."""
-        labels, classes = division.assign(values), len(division)
-        if classes > MOST_SEARCHED:
-            return Candidate(division, labels, classes, math.inf)
-        return Candidate(
-            division, labels, self._real_classes(division, labels), self.clarity(labels, classes)
-        )
-
-    def _real_classes(self, division: Division, labels: np.ndarray) -> int:
-        if len(division) < 3:
-            return len(division)
-        labels = self.picture.sampled(labels[None])[0]
-        squared_gaps = np.sort(((division.centers[:, None] - division.centers) ** 2).sum(-1))[:, 1]
-        is_level = self._steepness < constants.LEVEL * squared_gaps[labels]
-        shares = class_means(is_level[None], self.picture.weights, labels, len(division))[:, 0]
-        return int(np.count_nonzero(shares >= np.sort(shares)[-2] / 10))
-
     def divided(self, values: np.ndarray, classes: int) -> Candidate:
-        return best(self.scored(values, division) for division in self.cloud_of(values).divisions(classes))
+        return best(Candidate(self.judge, values, each) for each in self.cloud_of(values).divisions(classes))
 
     def leader(self, classes: int) -> Candidate:
         """The best of the picture as it is."""
@@ -103,27 +103,42 @@ class Search:
 
     def _rivals(self, classes: int) -> list[list[Candidate]]:
         """For each blur. Wider ones are tried for as long as they pay."""
-        if classes in self._found:
-            return self._found[classes]
-        found = self._found[classes] = []
+        if classes not in self._found:
+            self._found[classes] = self._obvious(classes) or list(self._by_blur(classes))
+        return self._found[classes]
+
+    def _obvious(self, classes: int) -> list[list[Candidate]]:
+        for width in constants.BLURS[:2]:
+            even = Candidate(self.judge, self.picture.smoothed(width), self._cloud(width).even(classes))
+            if not 1 < classes <= MOST_SEARCHED or (len(even) == classes and even.is_obvious):
+                return [[even]]
+        return []
+
+    def _by_blur(self, classes: int) -> Iterator[list[Candidate]]:
+        leader = even = None
         for width in constants.BLURS:
-            found.append([])
-            for division in self._cloud(width).divisions(classes):
-                found[-1].append(candidate := self.scored(self.picture.smoothed(width), division))
-                if not 1 < classes <= MOST_SEARCHED or (candidate is found[0][0] and candidate.is_obvious):
-                    return found
-            leader = best(itertools.chain(*found))
-            is_rising = len(found) == 1 or leader in found[-1] or found[-1][0].score > found[-2][0].score
-            if leader.score > constants.FIRST_PRICE and not is_rising:
-                break
-        return found
+            values = self.picture.smoothed(width)
+            yield (
+                rivals := [
+                    Candidate(self.judge, values, each) for each in self._cloud(width).divisions(classes)
+                ]
+            )
+            leader = best([leader, *rivals] if leader else rivals)
+            is_rising = even is None or leader in rivals or rivals[0].score > even.score
+            if not is_rising and leader.score > constants.FIRST_PRICE:
+                return
+            even = rivals[0]
 
     def counts(self, most: int = MOST_SEARCHED) -> dict[int, float]:
         """The score of each number of classes, less their price, up to where more stop paying."""
         scores = {1: 0.0}
         for classes in range(2, most + 1):
             if (found := self.leader(classes)).real_classes == classes:
-                scores[classes] = found.score - constants.FIRST_PRICE - constants.CLASS_PRICE * (classes - 2)
+                score = found.score - constants.FIRST_PRICE - constants.CLASS_PRICE * (classes - 2)
+                # Two close classes explain few edges beside a far one, but that does not make them one.
+                scores[classes] = (
+                    max(score, max(scores.values()) + constants.CLASS_PRICE) if found.is_obvious else score
+                )
             if classes > max(scores, key=scores.__getitem__) + 3:
                 break
         return scores
@@ -137,12 +152,11 @@ class Search:
         found = self.leader(classes)
         if found.division.is_resolved or classes > MOST_SEARCHED:
             return found
-        # Under heavy noise, two classes show more plainly than all of them do.
-        if (
-            max(found.score, self.leader(2).score if found.score < constants.FIRST_PRICE else 0)
-            < constants.FIRST_PRICE
-        ):
-            return self.leader(1)
+        # The best cut of mere noise takes off a tail. Under heavy noise, two classes show before all of them do.
+        if found.score < constants.FIRST_PRICE:
+            halves = self.leader(2)
+            if halves.score < constants.FIRST_PRICE / (1 + (halves.least_share > constants.SURROUND)):
+                return self.leader(1)
         if found.least_share < constants.SPECK:
             for fewer in map(self.leader, range(classes - 1, 1, -1)):
                 if fewer.score > found.score and fewer.division.gaps().min() > constants.SMOOTHED_GAP:
@@ -154,23 +168,22 @@ class Search:
         if not 1 < classes <= MOST_SEARCHED:
             return False
         found = self.leader(classes)
-        is_clear = found.score > constants.CLEAR and found.least_share > 2 * constants.SPECK
+        is_clear = found.has_peaks or (found.is_clear and found.least_share > 2 * constants.SPECK)
         return is_clear and self.count(classes) == classes
 
     def without_specks(self, classes: int) -> Search:
         """A search of the rest, if that has all the classes without a far-off group of specks; or else this one."""
         picture = self.picture
         rim = functools.cache(lambda: picture.valid & grown(~picture.valid, True))
-        for found in self._rivals(classes)[0]:
+        rivals = self._rivals(classes)
+        for found in rivals[0]:
             smallest = found.division.shares.argmin()
-            if (
-                found.least_share > constants.SURROUND
-                or found.division.gaps()[smallest].min() < constants.RESOLVED
-            ):
+            is_apart = found.division.gaps()[smallest].min() > constants.RESOLVED or rivals[-1][0].has_peaks
+            if found.least_share > constants.SURROUND or not is_apart:
                 continue
             is_speck = (found.labels == smallest) & picture.valid
             valid = picture.valid & ~grown(grown(grown(is_speck)))
-            is_small = found.least_share < constants.SPECK or is_speck[rim()].mean() > 0.5
+            is_small = found.least_share < constants.SPECK or is_speck[rim()].mean() > 0.25
             if is_small and valid.sum() > picture.valid.sum() / 2:
                 rest = Search(Picture(picture.values * valid, valid, picture.spacing))
                 return rest if rest.supports(classes) else self

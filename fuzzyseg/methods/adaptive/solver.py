@@ -140,7 +140,7 @@ class Adaptive(Solver):
             estimates["tone"] = tone / scene.scale.gain - scene.scale.offset
         estimates["noise"] /= scene.scale.gain
         is_whole = len(sizes) == 1 or (
-            bool((sizes > start.shares * scene.grid.count / 10).all()) and gap > constants.SAME_CLASS
+            bool((sizes > start.shares * scene.grid.count / 10 + 0.5).all()) and gap > constants.SAME_CLASS
         )
         return _Attempt(Fit(centers, statistics, iteration, converged, estimates), is_whole, prepared)
 

@@ -49,7 +49,7 @@ class Study:
         """The share of pixels that equal the one `lag` further on."""
         image, probe = self.scene.image, self.probe
         beside = [probe.read(image, lag * step) for step in probe.axes]
-        return float((beside == probe.read(image)).all(1).mean(0) @ probe.weights)
+        return float(np.equal(beside, probe.read(image)).all(1).mean(0) @ probe.weights)
 
     def smoothed(self, width: float) -> Planes:
         """The cleaned image, blurred. Only the last one is kept."""
@@ -113,7 +113,7 @@ def count_classes(scene: Scene) -> tuple[int, dict[str, float]]:
     if (levels := study.exact_levels(_MOST_LEVELS)) is not None:
         # Soft edges add levels that no pixel shares with its neighbours.
         here, *beside = (study.probe.read(scene.image, step) for step in (0, *study.probe.axes))
-        is_flat = (beside == here).all((0, 1))
+        is_flat = np.equal(beside, here).all((0, 1))
         if is_flat.mean() > 0.5 and {*here.sum(0).tolist()} == {*here.sum(0)[is_flat].tolist()}:
             return len(levels), {str(len(levels)): 1.0}
     return study.search.count(), {

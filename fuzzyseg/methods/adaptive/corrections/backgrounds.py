@@ -15,6 +15,9 @@ from fuzzyseg.methods.adaptive.division import Division
 from fuzzyseg.methods.adaptive.search import Candidate, Search
 
 
+_STREAK = 0.5  # cells
+
+
 @dataclass(frozen=True)
 class Shaded:
     """Classes on an even background, under a field, or on an uneven background."""
@@ -74,14 +77,16 @@ class Backgrounds:
             cloud = self.search.cloud_of(even := self.values - background)
             division = Division(cloud, division.assign(cloud.values), division.rarity)
             labels = division.assign(even)
-        found = self.search.scored(even, cloud.settled(division.labels, division.rarity))
+        found = Candidate(self.search.judge, even, cloud.settled(division.labels, division.rarity))
         return Shaded(found, None, np.asarray(background), min(widths))
 
     def _from_grounds(self) -> Iterator[Shaded]:
         """Starts that suit small or thin objects, on a background that is smooth or streaked along one axis."""
         length, *widths = (max(share * self.picture.side, 2.0) for share in constants.BACKGROUNDS)
         shapes = [[width] * 3 for width in widths]
-        shapes += [[1.0 if axis == across else length for axis in range(3)] for across in self.picture.axes]
+        shapes += [
+            [_STREAK if axis == across else length for axis in range(3)] for across in self.picture.axes
+        ]
         for shape in shapes:
             yield self._refitted(self._on(surfaces.ground(self.picture, self.values, shape), 0), shape, 2)
 
@@ -91,22 +96,27 @@ class Backgrounds:
             if shaded.background is None
             else shaded.background.mean(0, keepdims=True)
         )
-        return self.search.clarity.explained(planes - planes.mean())[0]
+        return self.search.judge.explained(planes - planes.mean())[0]
 
     def best(self, is_forced: bool) -> Shaded:
         """Unless it `is_forced`, that may be the even one."""
         found = _best([*[self.even] * (not is_forced), self.best_field()])
         middle = [max(constants.BACKGROUNDS[1] * self.picture.side, 2.0)] * 3
-        grounds = list(self._from_grounds())
+        # With more classes, they would turn a photograph into a map of its edges.
+        grounds = list(self._from_grounds()) if is_forced or self.count == 2 else []
         found = _best([found, self._refitted(found, middle, 3), *grounds])
         # Any cut across shading or streaks explains something, but less than they do by themselves.
-        rivals = [self._sloping] * (found.classes.least_share > 2 * constants.SPECK)
-        if is_forced and not found.classes.is_obvious:
-            rivals += [ground for ground in grounds if ground.width == 1]
-        explained = [self._explained_by(rival) for rival in rivals]
-        if max(explained, default=0) > max(found.classes.clarity, 0):
-            return rivals[np.argmax(explained)]
-        return self._enveloped(found) if is_forced and found.classes.score > constants.CLEAR else found
+        if (
+            found.classes.least_share > 2 * constants.SPECK
+            and self._explained_by(self._sloping) > found.classes.clarity
+        ):
+            return self._on(surfaces.ground(self.picture, self.values, middle), middle[0])
+        for ground in grounds if is_forced and not found.classes.is_clear else ():
+            if ground.width == _STREAK and self._explained_by(ground) > max(
+                found.classes.clarity, constants.CLEAR
+            ):
+                return ground
+        return self._enveloped(found) if is_forced and found.classes.is_clear else found
 
     def _enveloped(self, found: Shaded) -> Shaded:
         """With the narrowest envelope taken off too that leaves the objects."""

@@ -42,7 +42,8 @@ def examine(source: Source, options: Options) -> Correction:
     priors = source.corner().priors
     classes = options.class_count if priors is None else len(priors)
 
-    aside, kept = [], []
+    aside: list[Fill] = []
+    kept = []
     while is_unasked and len(aside) < _MOST_FILLS and (fill := overview.fill()):
         rest = _study(overview.without(fill.cells), bias_field)
         if not (rest and _is_no_class(fill, rest, classes, model.shared if model else None)):
@@ -65,7 +66,9 @@ def examine(source: Source, options: Options) -> Correction:
     correction = replace(
         correction, shared=shared, estimates=_estimates(study, found, correction, shared, match)
     )
-    return exposed(correction, model.shared) if model and model.shared.get("match") else correction
+    if model and model.shared.get("match"):
+        return exposed(correction, model.shared, _sampled(study, correction)[1])
+    return correction
 
 
 def _study(overview: Overview, bias_field: bool) -> Study | None:
@@ -121,7 +124,7 @@ def _has_even_ground(study: Study) -> bool:
     return is_drawing or bool(on_floor > constants.SURROUND)
 
 
-def _lattice(study: Study, found: Shaded, zero: np.ndarray) -> dict[str, np.ndarray]:
+def _lattice(study: Study, found: Shaded, zero: np.ndarray) -> dict[str, Any]:
     """The background in the image's own units: what the picture had taken off, less its mean."""
     scale, picture, to_channels = study.scene.scale, study.picture, np.linalg.pinv(study.features)
     black, unit = scale.to_own(0 * zero), scale.to_own(0 * zero + 1) - scale.to_own(0 * zero)
@@ -129,7 +132,7 @@ def _lattice(study: Study, found: Shaded, zero: np.ndarray) -> dict[str, np.ndar
     def per_channel(values: np.ndarray) -> np.ndarray:
         return values.astype(np.float32)[:, None, None, None]
 
-    def dividing(field: np.ndarray, pivots: np.ndarray) -> dict[str, np.ndarray]:
+    def dividing(field: np.ndarray, pivots: np.ndarray) -> dict[str, Any]:
         field = np.broadcast_to(field, picture.values.shape)
         return {"lattice": np.array([1 / field, 0 * field], np.float32), "pivots": pivots}
 
@@ -149,11 +152,7 @@ def _lattice(study: Study, found: Shaded, zero: np.ndarray) -> dict[str, np.ndar
     division = found.classes.division
     levels = scale.to_own(division.centers @ to_channels.T + mean)
     ground = levels[division.shares.argmax()]
-    if (
-        found.classes.score > constants.CLEAR
-        and ground.sum() > levels.sum(1).min()
-        and black.min() >= 0 < ground.min()
-    ):
+    if found.classes.is_clear and ground.sum() > levels.sum(1).min() and black.min() >= 0 < ground.min():
         return dividing((1 + background * per_channel(unit / ground)).clip(0.1), 0 * zero)
     return {"lattice": np.array([1 + 0 * background, -background * per_channel(unit)]), "pivots": black}
 
@@ -180,7 +179,7 @@ def _classes(study: Study, found: Shaded, correction: Correction) -> dict[str, A
     return {
         "levels": levels[order].tolist(),
         "ground": int(shares[shares > 0][order].argmax()),
-        "is_clear": bool(classes.score > constants.CLEAR and shows_all),
+        "is_clear": bool(classes.is_clear and shows_all),
     }
 
 

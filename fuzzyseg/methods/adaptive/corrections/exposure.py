@@ -1,7 +1,7 @@
 """Brings an image to the exposure of a model, where the images that it was fitted on called for that.
 
 A model's `shared` holds its classes' "levels", darkest first, which of them is the "ground" (the commonest), and
-what to "match": None, "ground" or "levels".
+what to "match": None, "ground", "levels" or, in a model of version 1, "gain".
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ import numpy as np
 
 from fuzzyseg.engine.correction import Correction
 from fuzzyseg.methods.adaptive import constants
+
+_GAIN_ROUNDS = 20
 
 
 def _exposure(own: dict[str, Any], model: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -29,9 +31,25 @@ def _exposure(own: dict[str, Any], model: dict[str, Any]) -> tuple[np.ndarray, n
     return gains, target - gains * ground
 
 
-def exposed(correction: Correction, model: dict[str, Any]) -> Correction:
-    """The correction, carried on to the model's exposure."""
-    gains, offsets = _exposure(correction.shared, model)
+def _gain(values: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The one factor, found from 1, that brings (sample, channel) values closest to their nearest levels."""
+    gain = 1.0
+    for _ in range(_GAIN_ROUNDS):
+        nearest = levels[(np.square(levels).sum(1) - 2 * gain * values @ levels.T).argmin(1)]
+        power = np.square(nearest).sum(1)
+        ratios = (values * nearest).sum(1) / np.maximum(power, 1e-30)
+        order = ratios.argsort()  # a weighted median, since the pixels on edges are mixtures
+        middle = ratios[order[power[order].cumsum().searchsorted(power.sum() / 2)]]
+        gain = 1 / middle if middle > 0 else gain
+    return np.full(values.shape[1], gain), np.zeros(values.shape[1])
+
+
+def exposed(correction: Correction, model: dict[str, Any], values: np.ndarray) -> Correction:
+    """The correction, carried on to the model's exposure. `values` are a sample of the corrected image."""
+    is_by_gain = model["match"] == "gain"
+    gains, offsets = (
+        _gain(values, np.array(model["levels"])) if is_by_gain else _exposure(correction.shared, model)
+    )
     if np.allclose(gains, 1) and np.allclose(offsets, 0, atol=1e-6 * np.abs(model["levels"]).max()):
         return correction
     lattice = np.reshape([1, 0], (2, 1, 1, 1, 1)) if correction.lattice is None else correction.lattice
@@ -52,7 +70,7 @@ def pooled(images: list[dict[str, Any]]) -> tuple[dict[str, Any], list[tuple[np.
     full = [image for image in full if image["is_clear"]] or full
     levels = np.array([image["levels"] for image in full])
     typical = np.median(levels, 0)
-    model = full[0] | {
+    model: dict[str, Any] = full[0] | {
         "levels": typical.tolist(),
         "ground": int(np.median([image["ground"] for image in full])),
     }

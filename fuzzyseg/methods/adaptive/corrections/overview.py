@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzyseg.engine.blocks import Box, Shape
-from fuzzyseg.engine.correction import brightness_at, cells_of, is_valid_at
+from fuzzyseg.engine.correction import cells_of, is_valid_at
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.picture import grown
@@ -24,25 +23,27 @@ _COUNT, _LOWEST, _HIGHEST, _SUMS = range(4)
 
 
 @row_kernel
-def _describe_cells(row: int, pixels: Planes, valid: Planes | None, edges: tuple, out: Planes) -> None:
-    along_z, along_y, along_x = edges
-    cell_z, cell_y = row // out.shape[2], row % out.shape[2]
-    for cell in across(out.shape[3]):
-        count, lowest, highest = 0.0, np.inf, -np.inf
-        for z in range(along_z[cell_z], along_z[cell_z + 1]):
-            for y in range(along_y[cell_y], along_y[cell_y + 1]):
-                for x in range(along_x[cell], along_x[cell + 1]):
-                    if is_valid_at(valid, z, y, x):
-                        brightness = brightness_at(pixels, z, y, x)
-                        count, lowest, highest = (
-                            count + 1.0,
-                            min(lowest, brightness),
-                            max(highest, brightness),
-                        )
-                        for channel in range(pixels.shape[0]):
-                            out[_SUMS + channel, cell_z, cell_y, cell] += pixels[channel, z, y, x]
-        out[_COUNT, cell_z, cell_y, cell] = count
-        out[_LOWEST, cell_z, cell_y, cell], out[_HIGHEST, cell_z, cell_y, cell] = lowest, highest
+def _describe_columns(row: int, pixels: Planes, valid: Planes | None, edges: tuple, out: Planes) -> None:
+    """For one row of cells, at the full width. The last plane of `out` is scratch."""
+    (along_z, along_y), cell_z, cell_y = edges, row // out.shape[2], row % out.shape[2]
+    count, brightness = out[_COUNT, cell_z, cell_y], out[out.shape[0] - 1, cell_z, cell_y]
+    lowest, highest = out[_LOWEST, cell_z, cell_y], out[_HIGHEST, cell_z, cell_y]
+    for x in across(len(count)):
+        lowest[x], highest[x] = np.inf, -np.inf
+    for z in range(along_z[cell_z], along_z[cell_z + 1]):
+        for y in range(along_y[cell_y], along_y[cell_y + 1]):
+            for channel in range(pixels.shape[0]):
+                samples, sums = pixels[channel, z, y], out[_SUMS + channel, cell_z, cell_y]
+                for x in across(len(count)):
+                    value = np.float64(samples[x]) if is_valid_at(valid, z, y, x) else 0.0
+                    sums[x] += value
+                    brightness[x] += value
+            for x in across(len(count)):
+                is_valid, value = is_valid_at(valid, z, y, x), brightness[x]
+                count[x] += 1.0 if is_valid else 0.0
+                lowest[x] = value if is_valid and value < lowest[x] else lowest[x]
+                highest[x] = value if is_valid and value > highest[x] else highest[x]
+                brightness[x] = 0.0
 
 
 def _describe_block(shape: Shape, cells: Shape, frame: Frame) -> list[tuple[Box, np.ndarray]]:
@@ -52,11 +53,24 @@ def _describe_block(shape: Shape, cells: Shape, frame: Frame) -> list[tuple[Box,
         numbers = cells_of(start + np.arange(count), *axis)
         box.append(slice(numbers[0], numbers[-1] + 1))
         edges.append(np.searchsorted(numbers, np.arange(numbers[0], numbers[-1] + 2)))
-    out = device.zeros((_SUMS + len(frame.pixels), *(len(along) - 1 for along in edges)), np.float64)
+    depth, height = len(edges[0]) - 1, len(edges[1]) - 1
+    out = device.zeros((_SUMS + len(frame.pixels) + 1, depth, height, frame.shape[2]), np.float64)
     source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
-    rows = math.prod(out.shape[1:3])
-    device.run_rows(_describe_cells, rows, frame.size // rows, *source, tuple(map(device.upload, edges)), out)
-    return [(tuple(box), on_host(out))]
+    rows = depth * height
+    device.run_rows(
+        _describe_columns, rows, frame.size // rows, *source, tuple(map(device.upload, edges[:2])), out
+    )
+    columns = on_host(out)[:-1]
+    table = columns.take(edges[2][:-1], -1)
+    for further in range(1, np.diff(edges[2]).max()):
+        is_inside = np.diff(edges[2]) > further
+        _join(table, columns.take(edges[2][:-1] + further, -1, mode="clip"), is_inside)
+    return [(tuple(box), table)]
+
+
+def _join(table: np.ndarray, part: np.ndarray, where: np.ndarray | bool = True) -> None:
+    for row, combine in enumerate([np.add, np.minimum, np.maximum, *[np.add] * (len(table) - _SUMS)]):
+        np.copyto(table[row], combine(table[row], part[row]), where=where)
 
 
 def _cells_for(shape: Shape, spacing: Sequence[float] | None, most: float) -> Shape:
@@ -90,13 +104,7 @@ class Overview:
         table[_LOWEST], table[_HIGHEST] = np.inf, -np.inf
         describe = functools.partial(_describe_block, source.shape, cells)
         for box, part in describe(source.whole()) if source.is_on_gpu else source.total(describe):
-            for rows, combine in (
-                (_LOWEST, np.minimum),
-                (_HIGHEST, np.maximum),
-                (_COUNT, np.add),
-                (np.s_[_SUMS:], np.add),
-            ):
-                combine(table[rows, *box], part[rows], out=table[rows, *box])
+            _join(table[:, *box], part)
         sides: Any = np.divide(source.shape, cells) * (corner.spacing or 1)
         frame = Frame(table[_SUMS:] / np.maximum(table[_COUNT], 1), table[_COUNT] > 0, sides.tolist())
         return cls(replace(frame, own_channels=corner.own_channels), table[_LOWEST], table[_HIGHEST])
@@ -144,5 +152,7 @@ class Overview:
                 brightness = self.frame.pixels.sum(0)
                 step = median_of(abs(brightness[free & grown(cells)] - value))
                 if is_straight or step > brightness[free].std() / 2:
+                    while not is_straight and (further := touched & grown(cells)).sum() > cells.sum():
+                        cells = further  # into the wedges where it narrows
                     return Fill(value, cells, bool(is_straight))
         return None

@@ -14,6 +14,7 @@ from fuzzyseg.methods.adaptive.probe import median_of
 @functools.lru_cache(64)
 def _smoothers(size: int, width: float) -> np.ndarray:
     """(knot, cell) matrices along one axis: local means, local straight lines, and interpolation."""
+    width = max(width, size / 400)  # or the matrices of a long strip would grow with its square
     knots = min(size, int(1.3 * size / width) + 2)
     away = np.arange(size) - np.linspace(0, size - 1, knots)[:, None]
     means = np.exp(-((away / width) ** 2) / 2) * (abs(away) < 5 * width)

@@ -1,0 +1,123 @@
+"""What is in an image without being one of its classes, and images whose tone or colour misleads."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import data
+
+from fuzzyseg import fit, segment
+from tests.images import accuracy, blobs
+
+TRUTH = blobs((150, 170), 2, 7) > 0
+Y, X = np.indices(TRUTH.shape)
+RADIUS = np.hypot(Y - 75, X - 85)
+
+
+def normal(sigma, shape=TRUTH.shape, seed=3):
+    return np.random.default_rng(seed).normal(0, sigma, shape)
+
+
+def agreement(labels, wanted, where):
+    return np.mean((labels == wanted)[where])
+
+
+FILLS = {
+    "white frame": ((np.minimum(X, 169 - X) < 3) | (np.minimum(Y, 149 - Y) < 3), 4095),
+    "padding outside a circle": (RADIUS > 74, -2000),
+    "stuck column": (X == 90, 65535),
+    "detector gap": ((Y == 60) | (Y == 61), 2**31 - 1),
+    "data bar": (Y >= 135, 0),
+}
+
+
+@pytest.mark.parametrize("enlargement", [1, 4])
+@pytest.mark.parametrize("name", FILLS)
+def test_a_fill_is_set_aside_and_named(name, enlargement):
+    is_fill, truth = (np.kron(part, np.ones((enlargement,) * 2)) > 0 for part in (FILLS[name][0], TRUTH))
+    image = np.where(is_fill, FILLS[name][1], 1000 + 90 * truth + normal(12, truth.shape)).astype(np.int32)
+    result = segment(image, 2)
+    np.testing.assert_array_equal(result.labels == 0, is_fill)
+    assert agreement(result.labels, truth + 1, ~is_fill) > 0.995
+    assert result.estimates["set_aside"] == [FILLS[name][1]]
+    assert segment(image, 2, as_is=True).labels.all()
+
+
+RINGS = np.digitize(-RADIUS, [-66, -54, -36])
+STRIPPED = (np.array([0, 70, 150, 200])[RINGS] + normal(10)).round() * (RINGS > 0)
+
+
+@pytest.mark.parametrize(("classes", "first"), [(3, 0), (4, 1), ("auto", 1)])
+def test_a_cut_out_ground_is_a_class_only_if_one_is_left_for_it(classes, first):
+    assert np.mean(segment(STRIPPED, classes).labels == RINGS + first) > 0.998
+
+
+def test_a_model_treats_a_ground_as_its_own_images_did():
+    without_core = np.where(RINGS == 3, STRIPPED - 50, STRIPPED)
+    for classes in (3, 4):
+        labels = segment(without_core, model=fit([STRIPPED], classes)).labels
+        assert np.mean(labels == RINGS.clip(0, 2) + (classes == 4)) > 0.998
+
+
+def test_a_clipped_background_is_not_a_fill():
+    truth = blobs(TRUTH.shape, 3, 7)
+    assert segment((90.0 * truth - 10 + normal(8)).clip(0).round(), 2).labels.all()
+
+
+@pytest.mark.parametrize("intruder", [(abs(Y - 40) < 2) & (X > 50), RADIUS > 92], ids=["stroke", "corners"])
+def test_far_off_specks_take_no_class_unless_there_is_one_to_spare(intruder):
+    image = np.where(intruder, 20, 200 + 30 * TRUTH) + normal(4)
+    result = segment(image, 2)
+    assert agreement(result.labels, TRUTH + 1, ~intruder) > 0.995
+    assert result.estimates["specks"] >= intruder.mean()
+    np.testing.assert_allclose(result.centers, [200, 230], atol=1.5)
+    assert np.mean((segment(image, 3).labels == 1) == intruder) > 0.999
+    assert np.mean((segment(image, 2, as_is=True).labels == 1) == intruder) > 0.99
+
+
+def test_lone_bright_pixels_are_a_class_if_there_is_nothing_else():
+    points = (X % 15 == 4) & (Y % 14 == 9)
+    np.testing.assert_array_equal(segment(500 + 300 * points + normal(15), 2).labels == 2, points)
+
+
+def test_speckle_in_linear_power_is_divided_as_in_decibels():
+    rng, water = np.random.default_rng(0), X + Y / 3 < 80
+    decibels = np.where(water, -21, np.kron(rng.uniform(-13, -7, (15, 17)), np.ones((10, 10))))
+    decibels[20:40, 130:150] = 4
+    result = segment(10 ** (decibels / 10) * rng.gamma(5, 1 / 5, water.shape), 2)
+    assert np.mean((result.labels == 1) == water) > 0.99
+    assert result.centers[0] == pytest.approx(10**-2.1, rel=0.1)
+
+
+def test_colours_are_told_apart_under_mottled_light():
+    truth, mottle = blobs(TRUTH.shape, 3, 8), ndimage.gaussian_filter(normal(1), 2.5)
+    colours = np.array([[120, 90, 70], [80, 135, 60], [100, 65, 100]])[truth]
+    image = colours * np.exp(0.22 * mottle / mottle.std())[..., None] + normal(4, colours.shape)
+    labels = segment(image, 3, channel_axis=-1).labels
+    assert sum(np.bincount(labels[truth == k]).max() for k in range(3)) > 0.98 * truth.size
+
+
+@pytest.mark.parametrize("times", [2, 3])
+def test_repeating_pixels_does_not_hide_their_noise(times):
+    image, truth = (np.kron(part, np.ones((times, times))) for part in (TRUTH + normal(0.5), TRUTH))
+    assert accuracy(segment(image, 2), truth) > 0.96
+
+
+def test_a_blurred_edge_leaves_no_rim_of_the_class_between():
+    truth = np.where(X > 110, 1, 2 * (np.hypot(Y % 50 - 25, X % 55 - 27) < 14))
+    labels = segment(ndimage.gaussian_filter(30.0 + 90 * truth, 1.4) + normal(5), 3).labels
+    assert np.count_nonzero(labels[:, :105] == 2) < 20
+    assert np.mean(labels == truth + 1) > 0.995
+
+
+def test_a_dense_texture_is_not_taken_for_noise():
+    assert segment(data.gravel(), 2).sizes.min() > 0.2 * data.gravel().size
+
+
+@pytest.mark.parametrize("name", ["coins", "page", "cell"])
+def test_a_flip_changes_next_to_nothing(name):
+    image = getattr(data, name)()
+    for axis in (0, 1):
+        assert (
+            np.mean(np.flip(segment(np.flip(image, axis), 2).labels, axis) != segment(image, 2).labels)
+            < 0.003
+        )
