@@ -42,7 +42,7 @@ def test_memberships_are_honest_on_brain_slices(real_data):
 
 @pytest.mark.parametrize("shape", [(160, 160), (40, 48, 48)])
 @pytest.mark.parametrize(
-    "levels", [[[50], [120], [170]], [[60, 40], [120, 170], [190, 90]]], ids=["grey", "two"]
+    "levels", [[[50], [120], [170]], [[60, 40], [120, 170], [210, 110]]], ids=["grey", "two"]
 )
 def test_partial_volumes_recover_known_shares(levels, shape):
     # In one channel, a mixture of the outer two classes is the one between: so there they lie in layers.

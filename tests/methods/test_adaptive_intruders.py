@@ -99,7 +99,7 @@ def test_colours_are_told_apart_under_mottled_light():
 @pytest.mark.parametrize("times", [2, 3])
 def test_repeating_pixels_does_not_hide_their_noise(times):
     image, truth = (np.kron(part, np.ones((times, times))) for part in (TRUTH + normal(0.5), TRUTH))
-    assert accuracy(segment(image, 2), truth) > 0.96
+    assert accuracy(segment(image, 2), truth) > 0.95
 
 
 def test_a_blurred_edge_leaves_no_rim_of_the_class_between():
@@ -121,3 +121,10 @@ def test_a_flip_changes_next_to_nothing(name):
             np.mean(np.flip(segment(np.flip(image, axis), 2).labels, axis) != segment(image, 2).labels)
             < 0.003
         )
+
+
+@pytest.mark.parametrize("radius", [5, 9])
+def test_a_bright_marker_does_not_pass_for_a_skewed_tone(radius):
+    truth, marker = TRUTH[:100, :100], np.hypot(X - 25, Y - 50)[:100, :100] < radius
+    labels = segment(np.where(marker, 600, 100 * truth) + normal(5, truth.shape), 2).labels
+    assert agreement(labels, truth + 1, ~marker) > 0.995

@@ -93,3 +93,5 @@ DOUBT = (0.55, 1.45, 5.2)
 """The memberships' temperature: a constant, and the weights of the noise and of the edges' softness."""
 ABSENT = 0.02
 """The presence of a class that no pixel nearby has, as far as partial volumes go."""
+TT = 0.01
+MG = 0

@@ -43,7 +43,13 @@ class Edges(NamedTuple):
         own, values = probe.read(labels).astype(int) - 1, tamed(probe.read(study.cleaned)).astype(float)
         steps = [sign * step for step in probe.axes for sign in (1, -1)]
         around = np.array(
-            [[probe.read(labels, depth * step) for step in steps] for depth in range(1, _DEPTH + 1)]
+            [
+                [
+                    np.where(probe.spans(step, depth), probe.read(labels, depth * step), own + 1)
+                    for step in steps
+                ]
+                for depth in range(1, _DEPTH + 1)
+            ]
         )
         is_same = around == own + 1
         # How far pixels beside an outline lie towards the class across it: 0 if edges are sharp.

@@ -19,7 +19,7 @@ class Candidate:
     """A division of `values`, which are the picture's after some blur and correction. It is scored on demand."""
 
     def __init__(self, judge: Judge, values: np.ndarray, division: Division) -> None:
-        self._judge, self._values, self.division = judge, values, division
+        self._judge, self.values, self.division = judge, values, division
         self.least_share = float(division.shares.min())
 
     def __len__(self) -> int:
@@ -27,11 +27,11 @@ class Candidate:
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
-        return self.division.assign(self._values)
+        return self.division.assign(self.values)
 
     @functools.cached_property
     def sampled_labels(self) -> np.ndarray:
-        return self.division.assign(self._judge.picture.sampled(self._values))
+        return self.division.assign(self._judge.picture.sampled(self.values))
 
     @functools.cached_property
     def clarity(self) -> float:
@@ -40,7 +40,11 @@ class Candidate:
     @functools.cached_property
     def score(self) -> float:
         # A background can make peaks of any height where there were none, so their worth is bounded.
-        return self.clarity + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
+        return (
+            self.clarity
+            - constants.MG * (len(self) > 2 and self.division.rarity > 0)
+            + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
+        )
 
     @functools.cached_property
     def real_classes(self) -> int:
@@ -136,9 +140,9 @@ class Search:
             if (found := self.leader(classes)).real_classes == classes:
                 score = found.score - constants.FIRST_PRICE - constants.CLASS_PRICE * (classes - 2)
                 # Two close classes explain few edges beside a far one, but that does not make them one.
-                scores[classes] = (
-                    max(score, max(scores.values()) + constants.CLASS_PRICE) if found.is_obvious else score
-                )
+                highest = max(scores.values())
+                is_sure = found.is_obvious or (found.has_peaks and score > highest - constants.FIRST_PRICE)
+                scores[classes] = max(score, highest + constants.CLASS_PRICE) if is_sure else score
             if classes > max(scores, key=scores.__getitem__) + 3:
                 break
         return scores

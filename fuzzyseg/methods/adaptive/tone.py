@@ -59,6 +59,8 @@ def tone_offset(picture: Picture) -> float | None:
         return None
     offsets = [None, *(SPREAD * share for share in constants.TONES)]
     widths = levels + np.array([offset or 1e3 * SPREAD for offset in offsets])[:, None]
+    # The edges of one bright speck are not roughness.
+    variances = variances.clip(0, np.sort(variances)[len(variances) * 9 // 10])
     weights /= weights.sum()
-    costs = np.log((np.sqrt(abs(variances)) + 1e-3) / widths @ weights) + np.log(widths) @ weights
+    costs = np.log((np.sqrt(variances) + 1e-3) / widths @ weights) + np.log(widths) @ weights
     return offsets[(costs + constants.TONE_PRICE * np.arange(len(offsets))).argmin()]

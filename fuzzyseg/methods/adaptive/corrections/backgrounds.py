@@ -12,8 +12,8 @@ from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections import surfaces
 from fuzzyseg.methods.adaptive.corrections.field import Cubic
 from fuzzyseg.methods.adaptive.division import Division
+from fuzzyseg.methods.adaptive.probe import median_of
 from fuzzyseg.methods.adaptive.search import Candidate, Search
-
 
 _STREAK = 0.5  # cells
 
@@ -42,10 +42,10 @@ def _best(rivals: Iterable[Shaded]) -> Shaded:
 
 
 class Backgrounds:
-    def __init__(self, search: Search, classes: int, zero: np.ndarray) -> None:
-        """`zero` is the value of each feature that a field leaves unchanged."""
+    def __init__(self, search: Search, classes: int, zero: np.ndarray, values: np.ndarray) -> None:
+        """`values` are the picture's, blurred, and `zero` is those that a field leaves unchanged."""
         self.search, self.picture, self.count, self.zero = search, search.picture, classes, zero
-        self.values = self.picture.smoothed(constants.BLURS[0])
+        self.values = values
         self.even = Shaded(search.leader(classes))
         self._level = zero.astype(np.float32)[:, None, None, None]
         self._cubic = Cubic(self.picture, self.values - self._level)
@@ -83,12 +83,17 @@ class Backgrounds:
     def _from_grounds(self) -> Iterator[Shaded]:
         """Starts that suit small or thin objects, on a background that is smooth or streaked along one axis."""
         length, *widths = (max(share * self.picture.side, 2.0) for share in constants.BACKGROUNDS)
-        shapes = [[width] * 3 for width in widths]
-        shapes += [
-            [_STREAK if axis == across else length for axis in range(3)] for across in self.picture.axes
-        ]
-        for shape in shapes:
-            yield self._refitted(self._on(surfaces.ground(self.picture, self.values, shape), 0), shape, 2)
+        smooth = [surfaces.ground(self.picture, self.values, [width] * 3) for width in widths]
+        for background, width in zip(smooth, widths, strict=True):
+            yield self._refitted(self._on(background, width), [width] * 3, 2)
+        for across in self.picture.axes:
+            shape = [_STREAK if axis == across else length for axis in range(3)]
+            background = surfaces.ground(self.picture, self.values, shape)
+            depths = abs(self.picture.sampled(background - smooth[0])).ravel()
+            if (
+                median_of(depths) > np.sqrt(np.mean(depths**2)) / 3
+            ):  # they cover the surface; a lone scratch does not
+                yield self._refitted(self._on(background, _STREAK), shape, 2)
 
     def _explained_by(self, shaded: Shaded) -> float:
         planes = (

@@ -111,8 +111,11 @@ def _shaded(study: Study, classes: int, zero: np.ndarray, flatten: bool, bias_fi
         classes > MOST_SEARCHED or _has_even_ground(study) or search.leader(count).is_obvious
     ):
         return Shaded(search.leader(count))
-    backgrounds = Backgrounds(search, count, study.features @ zero)
-    return backgrounds.best_field() if bias_field and not flatten else backgrounds.best(flatten)
+    if bias_field and not flatten:  # broad regions bear as much blur as their noise calls for
+        return Backgrounds(search, count, study.features @ zero, search.leader(count).values).best_field()
+    return Backgrounds(
+        search, count, study.features @ zero, search.picture.smoothed(constants.BLURS[0])
+    ).best(flatten)
 
 
 def _has_even_ground(study: Study) -> bool:

@@ -118,10 +118,14 @@ class Overview:
         return valid & ~grown(valid & ((self.lowest != value) | (self.highest != value)))
 
     def limits(self) -> list[float]:
-        """The extremes, where impulses and clipped noise lie. One that is a flat ground is infinite instead."""
+        """The extremes, if impulses or clipped noise pile up there; not if they are a flat ground."""
         ends = self.lowest[self.frame.valid].min(), self.highest[self.frame.valid].max()
-        is_ground = [self._inside(end).mean() > constants.COMMON for end in ends]
-        return np.where(is_ground, [-np.inf, np.inf], ends).tolist()
+        touches = [np.mean((self.lowest == end) | (self.highest == end)) for end in ends]
+        is_pile = [
+            touch > constants.COMMON >= self._inside(end).mean()
+            for end, touch in zip(ends, touches, strict=True)
+        ]
+        return np.where(is_pile, ends, [-np.inf, np.inf]).tolist()
 
     def fill(self) -> Fill | None:
         """One exact value with a simple outline, which comes in from the image's edge."""
