@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzyseg.engine.blocks import Box, Shape
-from fuzzyseg.engine.correction import cells_of, is_valid_at
+from fuzzyseg.engine.correction import brightness_at, cells_of, is_valid_at
 from fuzzyseg.engine.frame import Frame, Source
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.picture import grown
@@ -23,27 +23,23 @@ _COUNT, _LOWEST, _HIGHEST, _SUMS = range(4)
 
 
 @row_kernel
-def _describe_columns(row: int, pixels: Planes, valid: Planes | None, edges: tuple, out: Planes) -> None:
-    """For one row of cells, at the full width. The last plane of `out` is scratch."""
-    (along_z, along_y), cell_z, cell_y = edges, row // out.shape[2], row % out.shape[2]
-    count, brightness = out[_COUNT, cell_z, cell_y], out[out.shape[0] - 1, cell_z, cell_y]
-    lowest, highest = out[_LOWEST, cell_z, cell_y], out[_HIGHEST, cell_z, cell_y]
-    for x in across(len(count)):
-        lowest[x], highest[x] = np.inf, -np.inf
-    for z in range(along_z[cell_z], along_z[cell_z + 1]):
-        for y in range(along_y[cell_y], along_y[cell_y + 1]):
-            for channel in range(pixels.shape[0]):
-                samples, sums = pixels[channel, z, y], out[_SUMS + channel, cell_z, cell_y]
-                for x in across(len(count)):
-                    value = np.float64(samples[x]) if is_valid_at(valid, z, y, x) else 0.0
-                    sums[x] += value
-                    brightness[x] += value
-            for x in across(len(count)):
-                is_valid, value = is_valid_at(valid, z, y, x), brightness[x]
-                count[x] += 1.0 if is_valid else 0.0
-                lowest[x] = value if is_valid and value < lowest[x] else lowest[x]
-                highest[x] = value if is_valid and value > highest[x] else highest[x]
-                brightness[x] = 0.0
+def _describe_cells(row: int, pixels: Planes, valid: Planes | None, edges: tuple, out: Planes) -> None:
+    (along_z, along_y, along_x), cell_z, cell_y = edges, row // out.shape[2], row % out.shape[2]
+    for cell in across(out.shape[3]):
+        count, lowest, highest = 0, np.inf, -np.inf
+        for channel in range(pixels.shape[0]):
+            total = 0.0
+            for z in range(along_z[cell_z], along_z[cell_z + 1]):
+                for y in range(along_y[cell_y], along_y[cell_y + 1]):
+                    for x in range(np.uint64(along_x[cell]), np.uint64(along_x[cell + 1])):
+                        if is_valid_at(valid, z, y, x):
+                            total += np.float64(pixels[channel, z, y, x])
+                            if channel == 0:
+                                value = brightness_at(pixels, z, y, x)
+                                count, lowest, highest = count + 1, min(lowest, value), max(highest, value)
+            out[_SUMS + channel, cell_z, cell_y, cell] = total
+        table = out[:, cell_z, cell_y, cell]
+        table[_COUNT], table[_LOWEST], table[_HIGHEST] = count, lowest, highest
 
 
 def _describe_block(shape: Shape, cells: Shape, frame: Frame) -> list[tuple[Box, np.ndarray]]:
@@ -53,24 +49,17 @@ def _describe_block(shape: Shape, cells: Shape, frame: Frame) -> list[tuple[Box,
         numbers = cells_of(start + np.arange(count), *axis)
         box.append(slice(numbers[0], numbers[-1] + 1))
         edges.append(np.searchsorted(numbers, np.arange(numbers[0], numbers[-1] + 2)))
-    depth, height = len(edges[0]) - 1, len(edges[1]) - 1
-    out = device.zeros((_SUMS + len(frame.pixels) + 1, depth, height, frame.shape[2]), np.float64)
+    depth, height, width = (len(along) - 1 for along in edges)
+    out = device.zeros((_SUMS + len(frame.pixels), depth, height, width), np.float64)
     source = [None if array is None else device.upload(array) for array in (frame.pixels, frame.valid)]
     rows = depth * height
-    device.run_rows(
-        _describe_columns, rows, frame.size // rows, *source, tuple(map(device.upload, edges[:2])), out
-    )
-    columns = on_host(out)[:-1]
-    table = columns.take(edges[2][:-1], -1)
-    for further in range(1, np.diff(edges[2]).max()):
-        is_inside = np.diff(edges[2]) > further
-        _join(table, columns.take(edges[2][:-1] + further, -1, mode="clip"), is_inside)
-    return [(tuple(box), table)]
+    device.run_rows(_describe_cells, rows, frame.size // rows, *source, tuple(map(device.upload, edges)), out)
+    return [(tuple(box), on_host(out))]
 
 
-def _join(table: np.ndarray, part: np.ndarray, where: np.ndarray | bool = True) -> None:
+def _join(table: np.ndarray, part: np.ndarray) -> None:
     for row, combine in enumerate([np.add, np.minimum, np.maximum, *[np.add] * (len(table) - _SUMS)]):
-        np.copyto(table[row], combine(table[row], part[row]), where=where)
+        combine(table[row], part[row], out=table[row])
 
 
 def _cells_for(shape: Shape, spacing: Sequence[float] | None, most: float) -> Shape:
