@@ -20,6 +20,7 @@ _single = np.float32
 _PRIMITIVES = {
     "where": _device_function(lambda condition, a, b: _single(a) if condition else _single(b)),
     "anywhere": _device_function(lambda condition: condition),
+    "differ": _device_function(lambda labels, at, other: labels[0, at] != labels[0, other]),
     "minimum": _device_function(lambda a, b: min(_single(a), _single(b))),
     "maximum": _device_function(lambda a, b: max(_single(a), _single(b))),
     "sqrt": _device_function(lambda x: _single(math.sqrt(x))),

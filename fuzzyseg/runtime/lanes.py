@@ -37,6 +37,11 @@ def anywhere(condition: Value) -> bool:
     return bool(np.any(condition))
 
 
+def differ(labels: Planes, at: At, other: At) -> Value:
+    """`labels[0, at] != labels[0, other]` for a uint8 plane, without making floats of them first."""
+    return labels[0, at] != labels[0, other]
+
+
 def minimum(a: Value, b: Value) -> Value:
     return np.minimum(a, b)
 
@@ -67,4 +72,4 @@ def across(count: int) -> range:
     return range(count)
 
 
-PRIMITIVES = (where, anywhere, minimum, maximum, sqrt, rint, exp, log, across)
+PRIMITIVES = (where, anywhere, differ, minimum, maximum, sqrt, rint, exp, log, across)

@@ -235,7 +235,11 @@ def _load(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> i
 def _store(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
     address = _address(context, builder, signature, args, is_written=True)
     vector = address.type.pointee
-    builder.store(args[2] if vector == FLOATS else builder.fptoui(args[2], vector), address, align=1)
+    # Unfenced, a choice between the old value and a new one becomes a masked store, which AMD runs very slowly.
+    stored = (
+        _call(builder, "arithmetic.fence", args[2]) if vector == FLOATS else builder.fptoui(args[2], vector)
+    )
+    builder.store(stored, address, align=1)
     return context.get_dummy_value()
 
 
@@ -244,6 +248,14 @@ def _infer_store(container: types.Type, index: types.Type, stored: types.Type) -
     return types.none(container, index, value) if is_writable else None
 
 
+def _differ(context: Any, builder: ir.IRBuilder, signature: Any, args: tuple) -> ir.Value:
+    first = context.make_array(signature.args[0])(context, builder, args[0]).data
+    pointer = ir.VectorType(ir.IntType(8), LANES).as_pointer()
+    pair = (builder.load(builder.bitcast(builder.gep(first, [at]), pointer), align=1) for at in args[1:])
+    return builder.icmp_unsigned("!=", *pair)
+
+
+_register(lanes.differ, lambda *given: condition(types.uint8[:, ::1], position, position), _differ)
 _register(operator.getitem, lambda *given: value(*given) if _is_lane_index(*given) else None, _load)
 _register(operator.setitem, _infer_store, _store)
 

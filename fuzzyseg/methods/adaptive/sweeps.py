@@ -13,7 +13,7 @@ from fuzzyseg.engine.scale import SPREAD
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.noise import NEVER, is_at
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, anywhere, exp, maximum, where
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, anywhere, differ, exp, maximum, where
 
 # The sums of one class. A sum of differences from its mean follows for each feature.
 _AT_LOW, _AT_HIGH, _INSIDE, _INLIERS, _SQUARES, _DIFFERENCES = range(6)
@@ -90,8 +90,10 @@ def _for_kernel(values: Mixture | Prior) -> tuple:
 
 class _State(NamedTuple):
     memberships: Planes
-    marks: Planes
-    """Two uint8 planes: the strongest class, from 1, and whether the last sweep updated the pixel."""
+    labels: Planes
+    """One uint8 plane of the strongest class, from 1."""
+    updated: Planes
+    """Whether the last sweep updated the pixel."""
 
 
 def normalise(work: Slots, classes: int, best: Value) -> None:
@@ -105,20 +107,18 @@ def normalise(work: Slots, classes: int, best: Value) -> None:
         work[k] *= share
 
 
-def _add_likelihoods(at: At, work: Slots, image: Planes, mixture: Mixture | None) -> None:
-    if mixture is not None:
-        is_low, is_high = is_at(image[0, at], mixture.low), is_at(image[0, at], mixture.high)
-        for k in range(len(mixture.peaks)):
-            bell = mixture.peaks[k] - mixture.sharpness[k] * squared_distance(image, at, mixture.means, k)
-            # A trace of the bell lets the nearest class win where all have reached the floor.
-            score = maximum(bell, mixture.floor + 0.01 * maximum(bell, -300.0))
-            work[k] += where(is_low, mixture.at_low[k], where(is_high, mixture.at_high[k], score))
+def _likelihood(at: At, image: Planes, mixture: Mixture | None, k: int) -> Value:
+    if mixture is None:
+        return 0.0
+    bell = mixture.peaks[k] - mixture.sharpness[k] * squared_distance(image, at, mixture.means, k)
+    # A trace of the bell lets the nearest class win where all have reached the floor.
+    score = maximum(bell, mixture.floor + 0.01 * maximum(bell, -300.0))
+    score = where(is_at(image[0, at], mixture.high), mixture.at_high[k], score)
+    return where(is_at(image[0, at], mixture.low), mixture.at_low[k], score)
 
 
-def _add_evidence(at: At, work: Slots, evidence: Planes | None) -> None:
-    if evidence is not None:
-        for k in range(evidence.shape[0]):
-            work[k] += evidence[k, at]
+def _evidence(at: At, evidence: Planes | None, k: int) -> Value:
+    return 0.0 if evidence is None else evidence[k, at]
 
 
 def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, offsets: np.ndarray) -> None:
@@ -137,13 +137,10 @@ def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, o
             score += prior.kinship[k, other] * work[classes + other]
         work[k] = score + prior.favours[k]
         best = maximum(best, work[k])
+    least, best = best - prior.most, -NEVER
     for k in range(classes):
-        work[k] = maximum(work[k], best - prior.most)
-    _add_likelihoods(at, work, image, mixture)
-    _add_evidence(at, work, evidence)
-    best = -NEVER
-    for k in range(classes):
-        best = maximum(best, work[k])
+        score = maximum(work[k], least) + _likelihood(at, image, mixture, k) + _evidence(at, evidence, k)
+        work[k], best = score, maximum(best, score)
     normalise(work, classes, best)
 
 
@@ -152,21 +149,20 @@ def _update(
     at: At, work: Slots, sums: Slots, image: Planes, model: tuple, inputs: tuple, out: _State
 ) -> None:
     previous, offsets, valid, bar = inputs
-    classes, label = previous.memberships.shape[0], previous.marks[0, at]
+    classes, label = previous.memberships.shape[0], previous.labels[0, at]
     is_due = label < bar  # every label is below it, or none
     for offset in offsets:
-        is_due = (
-            is_due | (previous.marks[0, at + offset] != label) | (previous.marks[0, at - offset] != label)
-        )
+        is_due = is_due | differ(previous.labels, at, at + offset) | differ(previous.labels, at, at - offset)
     is_due = is_due & (valid[at] > 0.0)
     if anywhere(is_due):
         _weigh(at, work, image, model, previous.memberships, offsets)
         label = where(is_due, strongest(work, classes), label)
-    # After two idle sweeps in a row, both sets of planes hold the same memberships.
-    if anywhere(is_due | (previous.marks[1, at] > 0.0)):
+    # After two idle sweeps in a row, both states are the same.
+    if anywhere(is_due | (previous.updated[at] > 0.0)):
         for k in range(classes):
             out.memberships[k, at] = where(is_due, work[k], previous.memberships[k, at])
-    out.marks[0, at], out.marks[1, at] = label, where(is_due, 1.0, 0.0)
+        out.labels[0, at] = label
+    out.updated[at] = where(is_due, 1.0, 0.0)
 
 
 @kernel
@@ -195,7 +191,9 @@ class Sweeper:
 
     def __init__(self, grid: Grid, offsets: np.ndarray, classes: int) -> None:
         self.grid, self.offsets = grid, offsets
-        self._now, self._spare = (_State(grid.planes(classes), grid.planes(2, np.uint8)) for _ in range(2))
+        self._now, self._spare = (
+            _State(grid.planes(classes), grid.planes(1, np.uint8), grid.plane(np.uint8)) for _ in range(2)
+        )
 
     @property
     def memberships(self) -> Planes:
@@ -203,7 +201,7 @@ class Sweeper:
 
     @property
     def labels(self) -> Planes:
-        return self._now.marks[:1]
+        return self._now.labels
 
     def sweep(
         self,
@@ -220,7 +218,9 @@ class Sweeper:
         grid, model = self.grid, (mixture and _for_kernel(mixture), _for_kernel(prior), evidence)
         inputs = self._now, self.offsets, grid.valid, NEVER * everywhere
         grid.run(_update, image, model, inputs, self._spare, work=2 * len(prior.favours))
-        self._now, self._spare = _State(*map(grid.mirror, self._spare)), self._now
+        self._now, self._spare = self._spare, self._now
+        grid.mirror(self.memberships)
+        grid.mirror(self.labels)
 
     def means(self, image: Planes, near: np.ndarray, reach: float = NEVER) -> np.ndarray:
         """Each class's mean of the channels. Those are `near` these, and pixels far beyond `reach` are specks."""
@@ -251,7 +251,9 @@ class Sweeper:
         variances = pooled * ((scatter / pooled + 10) / (inliers + 10)) ** constants.OWN_SPREAD
         # A limit that few pixels reach goes to the class nearest to it.
         counts = sums[:, :_INLIERS] + [1e-3, 1e-3, 1]
-        outermost = np.array([mixture.means[:, 0].argmin(), mixture.means[:, 0].argmax()])
+        sizes = sums[:, :_INLIERS].sum(1)
+        present = np.flatnonzero((sizes > 0.5) | (sizes.max() <= 0.5))
+        outermost = present[[mixture.means[present, 0].argmin(), mixture.means[present, 0].argmax()]]
         counts[outermost, [_AT_LOW, _AT_HIGH]] += 1
         at_low, at_high, inside = np.log(counts / counts.sum(1, keepdims=True)).T
         # However much paper is pure white, the pixels that are nearly white are paper too.
@@ -259,4 +261,4 @@ class Sweeper:
         peaks = inside - features / 2 * np.log(2 * math.pi * variances)
         floor = math.log(outliers) - features * math.log(max(SPREAD, 6 * math.sqrt(pooled)))
         bells = mixture.means + shifts, 0.5 / variances, peaks
-        return Mixture(*bells, at_low, at_high, mixture.low, mixture.high, floor), sums[:, :_INLIERS].sum(1)
+        return Mixture(*bells, at_low, at_high, mixture.low, mixture.high, floor), sizes
