@@ -61,12 +61,16 @@ WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
 """The blurs, in pixels, that the first memberships may be taken from."""
 SMOOTHED_GAP = 5.0
 """The deviations of the remaining noise that the blur has to leave between the closest classes."""
+STEEP = 0.15
+"""Of the mean squared gradient: the slope on which a pixel counts half towards its class's seed."""
 
 # The likelihood
 OWN_SPREAD = 0.4
 """How far a class's variance follows its own pixels. All the way, a broad class takes its neighbour's rim."""
 WIDEST_GAP = 9.0
 """Deviations between the closest classes. Were a flat class narrower, a soft edge would be all outliers."""
+TAIL = 0.01
+"""The share of outliers that is allowed for under a tone curve."""
 SAME_CLASS = 0.55
 """Deviations within which two centres are one class."""
 SETTLED = 0.02
@@ -89,9 +93,7 @@ SWEEPS = 22
 # Edges
 BROAD = 2 / 3
 """The share of a class that lies away from its outline, from which a thin strip of it is only a blurred edge."""
-DOUBT = (0.55, 1.45, 5.2)
+DOUBT = (0.55, 1.45, 5.1)
 """The memberships' temperature: a constant, and the weights of the noise and of the edges' softness."""
 ABSENT = 0.02
 """The presence of a class that no pixel nearby has, as far as partial volumes go."""
-TT = 0.01
-MG = 0

@@ -40,11 +40,7 @@ class Candidate:
     @functools.cached_property
     def score(self) -> float:
         # A background can make peaks of any height where there were none, so their worth is bounded.
-        return (
-            self.clarity
-            - constants.MG * (len(self) > 2 and self.division.rarity > 0)
-            + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
-        )
+        return self.clarity + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
 
     @functools.cached_property
     def real_classes(self) -> int:

@@ -83,9 +83,12 @@ class Adaptive(Solver):
             start = from_search(study, classes, corrects)
         while True:
             attempt = self._fit_from(study, start, linear, tone)
-            if attempt.is_whole or classes > MOST_SEARCHED:
+            if start.specks and not (attempt.is_whole and len(start.seeds) == classes):
+                start = from_search(study, classes, False)  # they were the class after all
+            elif attempt.is_whole or classes > MOST_SEARCHED:
                 return attempt
-            start = from_search(study, len(start.seeds) - 1, corrects)
+            else:
+                start = from_search(study, len(start.seeds) - 1, False)
 
     def _fit_from(
         self,
@@ -106,10 +109,9 @@ class Adaptive(Solver):
         mixture = mixture._replace(floor=mixture.peaks[0] - 2)
         if scene.channels == 1:
             mixture = mixture._replace(low=noise.low, high=noise.high)
-        outliers, soft = (
-            min(3 * noise.strays + start.specks + constants.TT * bool(vars(study).get("tone")) + 1e-7, 0.5),
-            _soft_limits(study),
-        )
+        # Under a skewed tone, a long bright tail would pull its class's centre away.
+        outliers = min(3 * noise.strays + start.specks + constants.TAIL * bool(study.tone) + 1e-7, 0.5)
+        soft = _soft_limits(study)
         mixture, sizes = sweeper.refit(image, mixture, outliers, soft)
         given, near = settings.params["prior"], nearness(scene)
         prior = first_prior(start, len(near), given)
@@ -243,7 +245,7 @@ def _estimates(study: Study, start: Start, prior: Prior) -> dict[str, Any]:
     noise, scale = study.noise, study.scene.scale
     estimates: dict[str, Any] = {"noise": noise.sigma, "outliers": noise.lone, "smoothing": start.width}
     estimates["prior"] = prior.strength
-    if study.tone and "search" in vars(study):
+    if study.tone:
         estimates["tone"] = study.tone / scale.gain - scale.offset
     if start.specks:
         estimates["specks"] = start.specks

@@ -92,6 +92,16 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
     width = _width(study, labels, weights)
     here = study.probe.read(study.smoothed(width)).astype(float)
     seeds = class_means(here, weights, labels)
+    if len(seeds) > 2:  # pixels on slopes are mixtures, and would draw the seeds together
+        sides = (
+            [study.probe.read(study.smoothed(width), sign * step) for step in study.probe.axes]
+            for sign in (1, -1)
+        )
+        after, before = map(np.array, sides)
+        steepness = np.maximum(((after - here) * (here - before)).sum(1), 0).sum(0)
+        seeds = class_means(
+            here, weights / (1 + steepness / (constants.STEEP * steepness @ weights + 1e-9)), labels
+        )
     metric = np.eye(1)
     if len(here) > 1:
         residuals = tamed(here - seeds.T[:, labels]) * study.gains

@@ -80,13 +80,13 @@ class Backgrounds:
         found = Candidate(self.search.judge, even, cloud.settled(division.labels, division.rarity))
         return Shaded(found, None, np.asarray(background), min(widths))
 
-    def _from_grounds(self) -> Iterator[Shaded]:
+    def _from_grounds(self, tries_streaks: bool) -> Iterator[Shaded]:
         """Starts that suit small or thin objects, on a background that is smooth or streaked along one axis."""
         length, *widths = (max(share * self.picture.side, 2.0) for share in constants.BACKGROUNDS)
         smooth = [surfaces.ground(self.picture, self.values, [width] * 3) for width in widths]
         for background, width in zip(smooth, widths, strict=True):
             yield self._refitted(self._on(background, width), [width] * 3, 2)
-        for across in self.picture.axes:
+        for across in self.picture.axes if tries_streaks else ():
             shape = [_STREAK if axis == across else length for axis in range(3)]
             background = surfaces.ground(self.picture, self.values, shape)
             depths = abs(self.picture.sampled(background - smooth[0])).ravel()
@@ -108,7 +108,8 @@ class Backgrounds:
         found = _best([*[self.even] * (not is_forced), self.best_field()])
         middle = [max(constants.BACKGROUNDS[1] * self.picture.side, 2.0)] * 3
         # With more classes, they would turn a photograph into a map of its edges.
-        grounds = list(self._from_grounds()) if is_forced or self.count == 2 else []
+        is_faint = found.classes.clarity < 1.5 * constants.CLEAR
+        grounds = list(self._from_grounds(is_faint)) if is_forced or self.count == 2 else []
         found = _best([found, self._refitted(found, middle, 3), *grounds])
         # Any cut across shading or streaks explains something, but less than they do by themselves.
         if (

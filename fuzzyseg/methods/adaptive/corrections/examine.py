@@ -16,8 +16,9 @@ from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections.backgrounds import Backgrounds, Shaded
 from fuzzyseg.methods.adaptive.corrections.exposure import exposed
 from fuzzyseg.methods.adaptive.corrections.overview import Fill, Overview
-from fuzzyseg.methods.adaptive.division import MOST_SEARCHED, class_means
+from fuzzyseg.methods.adaptive.division import MOST_SEARCHED
 from fuzzyseg.methods.adaptive.noise import is_at
+from fuzzyseg.methods.adaptive.probe import median_of
 from fuzzyseg.methods.adaptive.solver import Adaptive
 from fuzzyseg.methods.adaptive.study import Study
 from fuzzyseg.methods.adaptive.tone import untoned
@@ -174,7 +175,10 @@ def _classes(study: Study, found: Shaded, correction: Correction) -> dict[str, A
     """What exposures are matched by."""
     labels, weights = study.picture.sampled(found.classes.labels[None])[0], study.picture.weights
     shares = np.bincount(labels, weights)
-    levels = class_means(_sampled(study, correction)[1].T, weights, labels)[shares > 0]
+    values = _sampled(study, correction)[1]
+    levels = np.array(
+        [[median_of(channel) for channel in values[labels == k].T] for k in np.flatnonzero(shares)]
+    )
     order, classes = levels.sum(1).argsort(), found.classes
     # Levels that split one class, where the image lacks another, would pass for a change of exposure.
     is_doubtful = 2 < len(classes) <= MOST_SEARCHED and not classes.is_obvious
