@@ -69,8 +69,6 @@ OWN_SPREAD = 0.4
 """How far a class's variance follows its own pixels. All the way, a broad class takes its neighbour's rim."""
 WIDEST_GAP = 9.0
 """Deviations between the closest classes. Were a flat class narrower, a soft edge would be all outliers."""
-TAIL = 0.01
-"""The share of outliers that is allowed for under a tone curve."""
 SAME_CLASS = 0.55
 """Deviations within which two centres are one class."""
 SETTLED = 0.02

@@ -109,9 +109,7 @@ class Adaptive(Solver):
         mixture = mixture._replace(floor=mixture.peaks[0] - 2)
         if scene.channels == 1:
             mixture = mixture._replace(low=noise.low, high=noise.high)
-        # Under a skewed tone, a long bright tail would pull its class's centre away.
-        outliers = min(3 * noise.strays + start.specks + constants.TAIL * bool(study.tone) + 1e-7, 0.5)
-        soft = _soft_limits(study)
+        outliers, soft = min(3 * noise.strays + start.specks + 1e-7, 0.5), _soft_limits(study)
         mixture, sizes = sweeper.refit(image, mixture, outliers, soft)
         given, near = settings.params["prior"], nearness(scene)
         prior = first_prior(start, len(near), given)
