@@ -17,15 +17,27 @@ _LLOYD_STEPS = 4
 _TAILS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2)  # the shares that a small class is started with
 
 
+def _highest(slopes: np.ndarray, heights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`(slopes @ values + heights).argmax(0)` as uint8. NumPy's own is many times as slow for so few rows."""
+    slopes, rises = (slopes - slopes[0]).astype(values.dtype), (heights - heights[0]).tolist()
+    labels, best = np.zeros(values.shape[1], np.uint8), np.zeros_like(values[0])
+    for k in range(1, len(slopes)):
+        score = slopes[k] @ values if len(values) > 1 else slopes[k, 0] * values[0]
+        score += rises[k]
+        np.maximum(labels, (score > best).view(np.uint8) * k, out=labels)
+        np.maximum(best, score, out=best)
+    return labels
+
+
 def nearest(values: np.ndarray, centers: np.ndarray, favours: np.ndarray | float = 0.0) -> np.ndarray:
     """For (channel, sample) values, the index of the nearest (class, channel) centre."""
-    return (centers @ values - ((centers**2).sum(1) / 2 - favours)[:, None]).argmax(0)
+    return _highest(centers, favours - (centers**2).sum(1) / 2, np.asarray(values, float)).astype(int)
 
 
 def class_means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:
     """(class, channel), and 0 for an empty class."""
-    totals = np.transpose([np.bincount(labels, weights * channel, count) for channel in values])
-    return totals / np.maximum(np.bincount(labels, weights, count), 1e-300)[:, None]
+    totals = np.array([np.bincount(labels, channel, count) for channel in weights * values])
+    return (totals / np.maximum(np.bincount(labels, weights, count), 1e-300)).T
 
 
 class Division:
@@ -33,7 +45,9 @@ class Division:
 
     def __init__(self, cloud: Cloud, labels: np.ndarray, rarity: float = 0.0) -> None:
         shares = np.bincount(labels, cloud.weights)
-        self.labels, self.shares = (np.cumsum(shares > 0) - 1)[labels], shares[shares > 0]
+        if not shares.all():
+            labels, shares = (np.cumsum(shares > 0) - 1)[labels], shares[shares > 0]
+        self.labels, self.shares = labels.astype(int, copy=False), shares
         self.centers, self.rarity = class_means(cloud.values, cloud.weights, self.labels), rarity
         self.covariance = cloud.moments - (self.centers.T * self.shares) @ self.centers
 
@@ -69,14 +83,7 @@ class Division:
         """The likeliest class of (channel, ...) values."""
         slopes = np.linalg.solve(self.covariance, self.centers.T).T
         heights = self.rarity * np.log(self.shares) - (slopes * self.centers).sum(1) / 2
-        slopes, heights = (slopes - slopes[0]).astype(values.dtype), (heights - heights[0]).tolist()
-        flat = values.reshape(len(values), -1)
-        labels, best = np.zeros(flat.shape[1], np.uint8), 0.0
-        for k in range(1, len(self)):
-            score = (slopes[k] @ flat if len(flat) > 1 else slopes[k, 0] * flat[0]) + heights[k]
-            labels = np.maximum(labels, (score > best) * np.uint8(k))
-            best = np.maximum(best, score)
-        return labels.reshape(values.shape[1:])
+        return _highest(slopes, heights, values.reshape(len(values), -1)).reshape(values.shape[1:])
 
 
 class Cloud:

@@ -54,9 +54,11 @@ def is_at(value: Value, limit: float) -> Value:
 def noise_levels(scene: Scene, probe: Probe, lag: int = 1, among: np.ndarray | bool = True) -> np.ndarray:
     """Each channel's robust deviation, from mixed differences, which cancel slopes and straight edges."""
     across, down = [*probe.axes, 2 * probe.axes[0]][:2]
-    corners = np.stack([probe.read(scene.image, lag * step) for step in (0, across + down, across, down)])
-    is_whole = probe.spans(across, lag) & probe.spans(down, lag) & probe.is_even & among
-    is_free = is_whole & ~(is_at(corners, scene.scale.lowest) | is_at(corners, scene.scale.highest)).any(0)
+    chosen = np.flatnonzero(probe.is_even & among)
+    whole = chosen[probe.spans(across, lag, chosen) & probe.spans(down, lag, chosen)]
+    steps = 0, across + down, across, down
+    corners = np.stack([scene.image.take(probe.moved(lag * step)[whole], 1) for step in steps])
+    is_free = ~(is_at(corners, scene.scale.lowest) | is_at(corners, scene.scale.highest)).any(0)
     differences = abs(corners[0] + corners[1] - corners[2] - corners[3])
     # Flat areas say nothing about the noise beside them, and noise-free edges have equal pixels along them.
     is_rough = is_free & (corners != corners[0]).any(0)
@@ -64,12 +66,12 @@ def noise_levels(scene: Scene, probe: Probe, lag: int = 1, among: np.ndarray | b
     medians = [median_of(channel[rough]) for channel, rough in zip(differences, is_rough, strict=True)]
     levels = np.where(is_noisy.sum(1) > 0.02 * is_free.sum(1), medians, 0) / 1.349
     # Noise of many grey levels seldom repeats a value. Impulses and soft edges on a flat ground often do.
-    steps = abs(corners[[0, 0, 0, 1, 1, 2]] - corners[[1, 2, 3, 2, 3, 3]])
-    ties, quantum = (steps == 0).sum(0), np.where(steps > 0, steps, NEVER).min((0, 2))
-    untied, edged, flat = (
-        (is_whole & test).sum(1) for test in (ties == 0, (ties > 1) & (ties < 6), ties == 6)
-    )
-    is_flat = (edged > 0.4 * untied) & (flat > 0.2 * is_whole.sum()) & (levels > 3 * quantum)
+    gaps = abs(corners[[0, 0, 0, 1, 1, 2]] - corners[[1, 2, 3, 2, 3, 3]])
+    ties = (gaps == 0).sum(0, np.uint8)
+    untied, edged, flat = (test.sum(1) for test in (ties == 0, (ties > 1) & (ties < 6), ties == 6))
+    is_flat = (edged > 0.4 * untied) & (flat > 0.2 * len(whole))
+    if is_flat.any():
+        is_flat &= levels > 3 * gaps.min((0, 2), where=gaps > 0, initial=NEVER)
     return np.where(is_flat, 0.0, levels)
 
 

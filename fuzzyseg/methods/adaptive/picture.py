@@ -29,11 +29,11 @@ def tamed(values: np.ndarray) -> np.ndarray:
 def grown(flags: np.ndarray, beyond: bool = False) -> np.ndarray:
     """With their neighbours, diagonal ones included. `beyond` is the flag outside the array."""
     for axis in np.flatnonzero(np.array(flags.shape) > 1):
-        line, flags = np.moveaxis(flags, axis, 0), flags.copy()
-        target = np.moveaxis(flags, axis, 0)
+        line, flags = flags.swapaxes(axis, 0), flags.copy()
+        target = flags.swapaxes(axis, 0)
         target[1:] |= line[:-1]
         target[:-1] |= line[1:]
-        target[[0, -1]] |= beyond
+        target[:: len(line) - 1] |= beyond
     return flags
 
 
@@ -45,13 +45,13 @@ def fine_axes(shape: Sequence[int], spacing: Sequence[float] | None) -> list[int
 def halved(values: np.ndarray, axes: Sequence[int]) -> np.ndarray:
     """Sums over pairs of cells along `axes`. An odd axis has one or three in its middle cell."""
     for axis in axes:
-        line, side = np.moveaxis(values, axis, 0), values.shape[axis] // 4 * 2
+        line, side = values.swapaxes(axis, 0), values.shape[axis] // 4 * 2
         if len(line) % 2 == 0:
-            values = np.moveaxis(line[::2] + line[1::2], 0, axis)
+            values = (line[::2] + line[1::2]).swapaxes(0, axis)
         elif len(line) > 1:
-            first, middle, last = np.split(line, [side, len(line) - side])
+            first, middle, last = line[:side], line[side : len(line) - side], line[len(line) - side :]
             parts = first[::2] + first[1::2], middle.sum(0, keepdims=True), last[::2] + last[1::2]
-            values = np.concatenate([np.moveaxis(part, 0, axis) for part in parts], axis)
+            values = np.concatenate([part.swapaxes(0, axis) for part in parts], axis)
     return values
 
 

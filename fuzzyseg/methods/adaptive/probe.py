@@ -93,9 +93,9 @@ class Probe:
             self._moved[offset] = np.where(self.grid.valid.take(places, mode="clip"), places, self.places)
         return self._moved[offset]
 
-    def spans(self, step: int, lag: int) -> np.ndarray:
-        """Whether each sample can go `lag` steps without crossing an edge or a gap between tiles."""
-        places = self.places + step * np.arange(lag, 0, -2)[:, None]
+    def spans(self, step: int, lag: int, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Whether each chosen sample can go `lag` steps without crossing an edge or a gap between tiles."""
+        places = self.places[chosen] + step * np.arange(lag, 0, -2)[:, None]
         return self.grid.counted.take(places, mode="clip").all(0)
 
     def read(self, planes: np.ndarray, offset: int = 0) -> np.ndarray:

@@ -47,11 +47,15 @@ def _unit(offset: float) -> float:
     return SPREAD / math.log1p(SPREAD / offset)
 
 
+def _grey(values: np.ndarray) -> np.ndarray:
+    return values.sum(0, keepdims=True) / len(values)
+
+
 def tone_offset(picture: Picture) -> float | None:
     """The curve that makes the local deviations likeliest, if they all come from one exponential law."""
-    grey, width = picture.values.mean(0, keepdims=True), constants.BLURS[1]
-    means = picture.smoothed(width).mean(0, keepdims=True)
-    is_floor = grey <= grey[0, picture.valid].min()
+    grey, width = _grey(picture.values), constants.BLURS[1]
+    means = _grey(picture.smoothed(width))
+    is_floor = grey <= grey.min(where=picture.valid, initial=np.inf)
     around = picture.blurred(width, np.concatenate([(grey - means) ** 2, is_floor], dtype=np.float32))
     (levels,), (variances, floor) = picture.sampled(means).clip(0), picture.sampled(around)
     weights = picture.weights * (floor < 1e-4)  # a cut-out ground has no roughness to compare
