@@ -92,7 +92,8 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
     width = _width(study, labels, weights)
     here = study.probe.read(study.smoothed(width)).astype(float)
     seeds = class_means(here, weights, labels)
-    if len(seeds) > 2:  # pixels on slopes are mixtures, and would draw the seeds together
+    # Pixels on slopes are mixtures, and would draw the seeds together. Under heavy noise, a slope says nothing.
+    if len(seeds) > 2 and width < 1:
         sides = (
             [study.probe.read(study.smoothed(width), sign * step) for step in study.probe.axes]
             for sign in (1, -1)
