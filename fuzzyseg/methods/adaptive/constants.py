@@ -59,8 +59,10 @@ COMMON = 0.001
 """The share of lone outliers from which clumps of them are to be expected too."""
 WIDTHS = (0.0, 0.55, 0.8, 1.2, 1.7, 2.4, 3.2)
 """The blurs, in pixels, that the first memberships may be taken from."""
-SMOOTHED_GAP = 5.0
+SMOOTHED_GAP = 4.5
 """The deviations of the remaining noise that the blur has to leave between the closest classes."""
+SWAMPING = 2.0
+"""Added to the square of that, for each factor of e between their sizes."""
 STEEP = 0.15
 """Of the mean squared gradient: the slope on which a pixel counts half towards its class's seed."""
 

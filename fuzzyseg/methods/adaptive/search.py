@@ -183,8 +183,10 @@ class Search:
                 continue
             is_speck = (found.labels == smallest) & picture.valid
             valid = picture.valid & ~grown(grown(grown(is_speck)))
-            is_small = found.least_share < constants.SPECK or is_speck[rim()].mean() > 0.25
-            if is_small and valid.sum() > picture.valid.sum() / 2:
+            # Many small objects, which would leave much of the picture out, are no specks.
+            surrounds = is_speck[rim()].mean() > 4 * max(found.least_share, constants.SPECK)
+            most = 2 * (found.least_share * surrounds + constants.SPECK)
+            if valid.sum() > (1 - most) * picture.valid.sum():
                 rest = Search(Picture(picture.values * valid, valid, picture.spacing))
                 return rest if rest.supports(classes) else self
         return self

@@ -125,9 +125,12 @@ def _width(study: Study, labels: np.ndarray, weights: np.ndarray) -> float:
     closest = np.unravel_index(squares.argmin(), squares.shape)
     levels = [noise_levels(scene, probe, max(study.lag, 2), labels == k) for k in closest]
     noise = math.sqrt(np.square(levels * study.gains.T).mean(1).max() * study.lag)
+    # Beside a far larger class, a small one needs more room, or the other's tail would swamp it.
+    shares = np.bincount(labels, weights)[[*closest]]
+    needed = math.sqrt(constants.SMOOTHED_GAP**2 + constants.SWAMPING * abs(math.log(shares[0] / shares[1])))
     for width in constants.WIDTHS:
         left = noise * Smoothing(scene.grid, scene.spacing, width).noise_gain
-        if math.sqrt(squares.min()) > constants.SMOOTHED_GAP * left:
+        if math.sqrt(squares.min()) > needed * left:
             break
     return width
 
