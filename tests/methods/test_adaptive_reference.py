@@ -173,7 +173,7 @@ SHADED = {
     "even": (IMAGES["clipped"], False),
     "field": (Case((60 + 60 * THREE) * RAMP + normal(5), 3, masked=0.05), False),
     "colour field": (
-        Case(COLOURS[THREE % 2] * RAMP[..., None] + normal(5, (*PLANE, 3)), 2, is_colour=True),
+        Case((COLOURS / 2 + 60)[THREE % 2] * RAMP[..., None] + normal(4, (*PLANE, 3)), 2, is_colour=True),
         False,
     ),
     "field in a volume": (
@@ -182,7 +182,8 @@ SHADED = {
     ),
     "waves": (Case(120 + 30 * np.sin(X / 5) * np.cos(Y / 6) + 50 * discs(2, 11) + normal(4), 2), False),
     "ripples": (Case(120 + 30 * np.sin(X / 3) * np.cos(Y / 3) + 60 * discs(2, 11) + normal(3), 2), False),
-    "streaks": (Case(120 + normal(30, PLANE[1], 2) - 50 * discs(2, 15) + normal(4), 2), False),
+    "streaks": (Case(120 + normal(30, PLANE[1], 2) - 70 * discs(3, 15) + normal(4), 2), False),
+    "nothing but streaks": (Case(120 + normal(30, PLANE[1], 2) + normal(4), 2), True),
     "nothing but shading": (Case(150 * RAMP + normal(1), 2), False),
     "faint objects": (Case(150 * RAMP - 25 * discs(2, 11) + normal(9), 2), True),
 }

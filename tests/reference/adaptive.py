@@ -36,6 +36,11 @@ class Space(Grid):
         there = self.at(step, border)
         return np.where(there < 0, x, x[..., there])
 
+    def steepness(self, x):
+        """Each pixel's squared gradient. A ridge or a trough has none."""
+        slopes = [((self.beside(x, step) - x) * (x - self.beside(x, -step))).sum(0) for step in self.units]
+        return np.clip(slopes, 0, None).sum(0)
+
     def blurred(self, x, width):
         for taps in self._passes(width):
             sums = self.to_image(np.vstack([x, np.ones(x.shape[1])]))

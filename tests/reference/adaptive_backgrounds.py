@@ -172,7 +172,7 @@ def shading(x, space, classes, zero, is_forced):
     axes = space.valid.ndim
     long, broad, fine = (max(space.valid.size ** (1 / axes) / parts, 2) for parts in (5, 14, 40))
     smooth, streaked = [[broad] * axes, [fine] * axes], []
-    for widths in np.where(space.units, 0.5, long):
+    for widths in np.where(space.units, 0.5, long) if found.classes.clarity < 0.45 else []:
         depths = abs(ground(values, space, widths) - ground(values, space, smooth[0]))
         if median(depths) > np.sqrt(np.mean(depths**2)) / 3:  # streaks cover the surface; a scratch does not
             streaked.append(widths)

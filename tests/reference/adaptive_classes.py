@@ -193,10 +193,8 @@ def real_classes(x, space, division, labels):
     """A class with next to no level pixels is only the slope between two others."""
     if division.count < 3:
         return division.count
-    x = space.blurred(x, 0.6)
-    slopes = [((space.beside(x, step) - x) * (x - space.beside(x, -step))).sum(0) for step in space.units]
     squared_gaps = np.sort(distances(division.centers.T, division.centers), 0)[1]
-    is_level = np.clip(slopes, 0, None).sum(0) < 0.02 * squared_gaps[labels]
+    is_level = space.steepness(space.blurred(x, 0.6)) < 0.02 * squared_gaps[labels]
     shares = class_means(is_level[None], labels)[:, 0]
     return np.count_nonzero(shares >= np.sort(shares)[-2] / 10)
 

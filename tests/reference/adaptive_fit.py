@@ -73,6 +73,9 @@ def start_from(x, clean, space, gains, labels):
     width = least_blur(x, clean, space, gains, labels)
     smooth = space.blurred(clean, width)
     seeds = class_means(smooth, labels)
+    if len(seeds) > 2:  # pixels on slopes are mixtures, and count for less
+        weights = 1 / (1 + space.steepness(smooth) / (0.15 * space.steepness(smooth).mean()))
+        seeds = class_means(smooth * weights, labels) / class_means(weights[None], labels)
     metric = np.eye(1) if len(x) == 1 else colour_metric(tamed(smooth - seeds[labels].T), seeds, gains)
     labels = distances(metric @ smooth, seeds @ metric.T).argmin(0)
     rest = metric @ (tamed(clean) - class_means(tamed(clean), labels)[labels].T)
@@ -192,7 +195,7 @@ def edges_of(x, clean, space, noise, labels, centers, gap, width):
     order, inner = centers[:, 0].argsort(), class_means(is_same.all((0, 1))[None], labels)[:, 0]
     triples = zip(order, order[1:], order[2:], strict=False) if len(x) == 1 and width < 1 else []
     return {
-        "temperature": np.clip(0.55 + 1.45 / max(gap, 1) + 5.2 * (softness + lone(noise)), 1, 3),
+        "temperature": np.clip(0.55 + 1.45 / max(gap, 1) + 5.1 * (softness + lone(noise)), 1, 3),
         "pure": inwardness @ clean.T / inwardness.sum(1, keepdims=True),
         "deviation": noise["sigma"] * space.noise_left(0.5) + 1,
         "rims": [(centers[[a, c], 0] + centers[b]) / 2 for a, b, c in triples if inner[b] > 2 / 3],
