@@ -34,21 +34,26 @@ def nearest(values: np.ndarray, centers: np.ndarray, favours: np.ndarray | float
     return _highest(centers, favours - (centers**2).sum(1) / 2, np.asarray(values, float)).astype(int)
 
 
+def _class_totals(values: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:
+    return np.array([np.bincount(labels, channel, count) for channel in values]).T
+
+
 def class_means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:
     """(class, channel), and 0 for an empty class."""
-    totals = np.array([np.bincount(labels, channel, count) for channel in weights * values])
-    return (totals / np.maximum(np.bincount(labels, weights, count), 1e-300)).T
+    sizes = np.maximum(np.bincount(labels, weights, count), 1e-300)
+    return _class_totals(weights * values, labels, count) / sizes[:, None]
 
 
 class Division:
     """Classes with one spread between them. `rarity` is how much a class's size counts against it."""
 
     def __init__(self, cloud: Cloud, labels: np.ndarray, rarity: float = 0.0) -> None:
+        labels = labels.astype(int, copy=False)  # or each bincount would convert them
         shares = np.bincount(labels, cloud.weights)
         if not shares.all():
             labels, shares = (np.cumsum(shares > 0) - 1)[labels], shares[shares > 0]
-        self.labels, self.shares = labels.astype(int, copy=False), shares
-        self.centers, self.rarity = class_means(cloud.values, cloud.weights, self.labels), rarity
+        self.labels, self.shares, self.rarity = labels, shares, rarity
+        self.centers = _class_totals(cloud.weighted, labels) / shares[:, None]
         self.covariance = cloud.moments - (self.centers.T * self.shares) @ self.centers
 
     def __len__(self) -> int:
@@ -96,7 +101,8 @@ class Cloud:
             masses = np.bincount(bins, weights)
             values, weights = class_means(values, weights, bins).T[:, masses > 0], masses[masses > 0]
         self.values, self.weights = values, weights / weights.sum()
-        mean, self.moments = values @ self.weights, (values * self.weights) @ values.T
+        self.weighted = values * self.weights
+        mean, self.moments = values @ self.weights, self.weighted @ values.T
         spreads, axes = np.linalg.eigh(self.moments - np.outer(mean, mean))
         self.moments += np.eye(len(values)) * (constants.RIDGE * spreads.sum() + 1e-9)
         self.views = (axes * np.where(axes.sum(0) < 0, -1, 1)).T[::-1][:3] @ values

@@ -27,7 +27,10 @@ def _smoothers(size: int, width: float) -> np.ndarray:
 
 def _along_axes(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     z, y, x = matrices
-    values = y @ values @ x.T
+    shrinks_y_more = (
+        y.shape[0] * x.shape[1] <= x.shape[0] * y.shape[1]
+    )  # that first leaves less for the other
+    values = y @ values @ x.T if shrinks_y_more else y @ (values @ x.T)
     return values if z.size == 1 else np.moveaxis(np.tensordot(z, values, (1, -3)), 0, -3)
 
 
