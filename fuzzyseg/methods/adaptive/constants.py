@@ -47,6 +47,8 @@ ENVELOPES = (3, 5, 8)
 """The radii, in cells, of the closings by which `flatten` follows sharp stains."""
 ENVELOPE_LOSS = 0.15
 """The share of the score that one may cost. Beyond that it has swallowed the objects."""
+FADING = 2.0
+"""The factor by which contrast has to fall through a stack to be evened out."""
 FILL_OUTLINE = 0.25
 """The most cells that a fill may cover in part, for each one that it leaves free."""
 EXPOSURE_SHIFT = 0.3

@@ -178,7 +178,8 @@ class Search:
         rivals = self._rivals(classes)
         for found in rivals[0]:
             smallest = found.division.shares.argmin()
-            is_apart = found.division.gaps()[smallest].min() > constants.RESOLVED or rivals[-1][0].has_peaks
+            is_apart = found.division.gaps()[smallest].min() > constants.RESOLVED
+            is_apart = is_apart or (found.least_share < constants.SPECK and rivals[-1][0].has_peaks)
             if found.least_share > constants.SURROUND or not is_apart:
                 continue
             is_speck = (found.labels == smallest) & picture.valid

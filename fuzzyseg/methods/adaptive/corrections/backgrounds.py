@@ -112,10 +112,8 @@ class Backgrounds:
         grounds = list(self._from_grounds(is_faint)) if is_forced or self.count == 2 else []
         found = _best([found, self._refitted(found, middle, 3), *grounds])
         # Any cut across shading or streaks explains something, but less than they do by themselves.
-        if (
-            found.classes.least_share > 2 * constants.SPECK
-            and self._explained_by(self._sloping) > found.classes.clarity
-        ):
+        is_mere_cut = found.classes.least_share > 2 * constants.SPECK and found.classes.clarity < constants.CLEAR
+        if is_mere_cut and self._explained_by(self._sloping) > found.classes.clarity:
             return self._on(surfaces.ground(self.picture, self.values, middle), middle[0])
         for ground in grounds if is_forced and not found.classes.is_clear else ():
             if ground.width == _STREAK and self._explained_by(ground) > max(

@@ -15,6 +15,7 @@ from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections.backgrounds import Backgrounds, Shaded
 from fuzzyseg.methods.adaptive.corrections.exposure import exposed
+from fuzzyseg.methods.adaptive.corrections.fading import unfaded
 from fuzzyseg.methods.adaptive.corrections.overview import Fill, Overview
 from fuzzyseg.methods.adaptive.division import MOST_SEARCHED
 from fuzzyseg.methods.adaptive.noise import is_at
@@ -61,6 +62,9 @@ def examine(source: Source, options: Options) -> Correction:
     if found.field is not None or found.background is not None:
         limits = overview.limits() if study.scene.channels == 1 else correction.limits
         correction = replace(correction, limits=limits, **_lattice(study, found, zero))
+    if is_unasked and len(found.classes) == 2 and found.classes.is_clear and source.shape[0] > 1:
+        labels = study.picture.sampled(found.classes.labels[None])[0]
+        correction = unfaded(correction, study.picture, _sampled(study, correction)[1], labels)
     match = "levels" if bias_field else "ground" if flatten else None
     shared = _classes(study, found, correction)
     shared |= {"unasked": is_unasked, "fills": list(correction.fills), "kept": kept, "match": match}
@@ -167,7 +171,7 @@ def _sampled(study: Study, correction: Correction) -> tuple[np.ndarray, np.ndarr
     values = study.scene.scale.to_own(picture.sampled(picture.values).T.astype(float))
     if correction.lattice is None:
         return values, values
-    gains, offsets = (picture.sampled(part).T for part in correction.lattice)
+    gains, offsets = (picture.sampled(part + 0 * picture.values).T for part in correction.lattice)
     return values, (values - correction.pivots) * gains + offsets + correction.pivots
 
 
