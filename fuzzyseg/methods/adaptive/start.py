@@ -14,6 +14,7 @@ from fuzzyseg.methods.adaptive.division import class_means, nearest
 from fuzzyseg.methods.adaptive.noise import NEVER, Smoothing, noise_levels
 from fuzzyseg.methods.adaptive.picture import tamed
 from fuzzyseg.methods.adaptive.study import Study
+from fuzzyseg.methods.adaptive.tone import toned, untoned
 from fuzzyseg.runtime.lanes import Planes
 
 _ROUNDS = 6
@@ -49,7 +50,7 @@ def from_search(study: Study, classes: int, finds_specks: bool) -> Start:
     rarity = found.division.rarity if len(found) == 2 or found.least_share < constants.SPECK else 0.0
     if not start.shares.all():
         return start
-    return _from_labels(study, _likeliest(start, probe.read(study.smoothed(start.width)), rarity), weights)
+    return _from_labels(study, _likeliest(study, start, weights, rarity), weights)
 
 
 def from_centers(study: Study, centers: np.ndarray) -> Start:
@@ -81,9 +82,11 @@ def from_priors(study: Study, evidence: Planes) -> Start:
     return start._replace(metric=np.diagflat(gains), seeds=seeds, variances=variances, shares=shares.sum(1))
 
 
-def _likeliest(start: Start, values: np.ndarray, rarity: float) -> np.ndarray:
-    favours = rarity * (start.variances @ start.shares) * np.log(start.shares)
-    return nearest(start.metric @ values, start.seeds @ start.metric.T, favours)
+def _likeliest(study: Study, start: Start, weights: np.ndarray, rarity: float) -> np.ndarray:
+    values = start.metric @ toned(study.probe.read(study.smoothed(start.width)), study.tone)
+    seeds = toned(start.seeds, study.tone) @ start.metric.T
+    variance = (tamed(values - seeds.T[:, nearest(values, seeds)]) ** 2).mean(0) @ weights
+    return nearest(values, seeds, rarity * variance * np.log(start.shares))
 
 
 def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start:
@@ -91,7 +94,9 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
     labels = (np.cumsum(np.bincount(labels, weights) > 0) - 1).clip(0)[labels]
     width = _width(study, labels, weights)
     here = study.probe.read(study.smoothed(width)).astype(float)
-    seeds = class_means(here, weights, labels)
+    # Means under the tone curve, so that a long bright tail does not carry its seed away.
+    curved = toned(here, study.tone)
+    seeds = untoned(class_means(curved, weights, labels), study.tone)
     # Pixels on slopes are mixtures, and would draw the seeds together. Under heavy noise, a slope says nothing.
     if len(seeds) > 2 and width < 1:
         sides = (
@@ -100,9 +105,8 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
         )
         after, before = map(np.array, sides)
         steepness = np.maximum(((after - here) * (here - before)).sum(1), 0).sum(0)
-        seeds = class_means(
-            here, weights / (1 + steepness / (constants.STEEP * steepness @ weights + 1e-9)), labels
-        )
+        level = weights / (1 + steepness / (constants.STEEP * steepness @ weights + 1e-9))
+        seeds = untoned(class_means(curved, level, labels), study.tone)
     metric = np.eye(1)
     if len(here) > 1:
         residuals = tamed(here - seeds.T[:, labels]) * study.gains
