@@ -18,7 +18,7 @@ def _first_run(image: str) -> float:
 def _ratios() -> Iterator[Ratio]:
     medium = inputs.png("medium.png", inputs.image(MEDIUM))
     floor = process(*FLOOR, medium).seconds
-    yield Ratio("512², s / floor script", command("segment", medium, "-c", 4).seconds, floor, "<= 1.5")
+    yield Ratio("512², s / floor script", command("segment", medium, "-c", 4).seconds, floor, "<= 1.4")
     first = min(_first_run(medium) for _ in range(2))
     yield Ratio("the first run, compiling, s / floor script", first, floor, "<= 15")
 
