@@ -105,15 +105,18 @@ class Backgrounds:
 
     def best(self, is_forced: bool) -> Shaded:
         """Unless it `is_forced`, that may be the even one."""
-        found = broad = _best([*[self.even] * (not is_forced), self.best_field()])
+        found = _best([*[self.even] * (not is_forced), self.best_field()])
         middle = [max(constants.BACKGROUNDS[1] * self.picture.side, 2.0)] * 3
         # With more classes, they would turn a photograph into a map of its edges.
         is_faint = found.classes.clarity < 1.5 * constants.CLEAR
         grounds = list(self._from_grounds(is_faint)) if is_forced or self.count == 2 else []
         found = _best([found, self._refitted(found, middle, 3), *grounds])
         # Any cut across shading or streaks explains something, but less than they do by themselves.
-        is_mere_cut = found.classes.least_share > 2 * constants.SPECK and not broad.classes.has_peaks
-        if is_mere_cut and self._explained_by(self._sloping) > found.classes.clarity + constants.CLEAR / 2:
+        is_mere_cut = found.classes.least_share > 2 * constants.SPECK and is_faint
+        if (
+            is_mere_cut
+            and self._explained_by(self._sloping) > found.classes.clarity + constants.FIRST_PRICE / 2
+        ):
             return self._on(surfaces.ground(self.picture, self.values, middle), middle[0])
         for ground in grounds if is_forced and not found.classes.is_clear else ():
             if ground.width == _STREAK and self._explained_by(ground) > max(
