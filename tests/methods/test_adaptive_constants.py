@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from fuzzyseg import fit, segment
+from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Frame
 from fuzzyseg.methods.adaptive import constants
+from fuzzyseg.methods.adaptive.corrections.fading import unfaded
 from fuzzyseg.methods.adaptive.corrections.overview import Overview
 from fuzzyseg.methods.adaptive.picture import reduced
 from fuzzyseg.methods.adaptive.search import Candidate, Search
@@ -37,9 +39,9 @@ def test_a_large_picture_is_halved_if_that_keeps_most_of_its_variance(side, deta
         (np.hypot(X - 25, Y - 50) < 9, False),
         (np.hypot(X - 25, Y - 50) < 14, True),
         (np.maximum(abs(X - 49.5), abs(Y - 49.5)) > 47, False),
-        (np.maximum(abs(X - 49.5), abs(Y - 49.5)) > 43, True),
+        (np.maximum(abs(X - 49.5), abs(Y - 49.5)) > 44, True),
     ],
-    ids=["2.5 % inside", "6 % inside", "12 % round the edge", "26 % round the edge"],
+    ids=["2.5 % inside", "6 % inside", "12 % round the edge", "23 % round the edge"],
 )
 def test_a_far_off_group_takes_a_class_unless_it_is_small(group, is_class):
     search = Search(Case(np.where(group, 255, 0.4 * HALVES) + normal(2, X.shape), 2).picture())
@@ -71,6 +73,16 @@ def test_a_value_that_is_also_strewn_over_the_rest_is_no_fill(share, is_fill):
 def test_exposures_are_matched_where_they_differ_by_a_third_of_the_gap(shift, match):
     images = [HALVES + 100 + way * shift + normal(5, X.shape) for way in (-1, 0, 1)]
     assert fit(images, 2).shared["match"] == match
+
+
+@pytest.mark.parametrize(("fall", "is_evened"), [(1.5, False), (3, True)])
+def test_contrast_that_halves_through_a_stack_is_evened_out(fall, is_evened):
+    depth, is_object = np.arange(8)[:, None, None], np.hypot(X - 50, Y - 50)[::3, ::3] < 25
+    stack = 20 + 200 * fall ** (-depth / 7) * is_object + normal(2, (8, *is_object.shape))
+    picture = Case(stack, 2).picture()
+    labels = picture.sampled((is_object + 0 * depth)[None])[0]
+    correction = unfaded(Correction(stack.shape), picture, picture.sampled(picture.values).T, labels)
+    assert (correction.lattice is not None) == is_evened
 
 
 @pytest.mark.parametrize(("gap", "empty"), [(0.8, []), (0.45, [2])])

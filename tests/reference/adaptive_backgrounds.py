@@ -171,8 +171,9 @@ def shading(x, space, classes, zero, is_forced):
     found = winner(*fields) if is_forced else winner(plain, *fields)
     axes = space.valid.ndim
     long, broad, fine = (max(space.valid.size ** (1 / axes) / parts, 2) for parts in (5, 14, 40))
+    is_faint = found.classes.clarity < 0.45
     smooth, streaked = [[broad] * axes, [fine] * axes], []
-    for widths in np.where(space.units, 0.5, long) if found.classes.clarity < 0.45 else []:
+    for widths in np.where(space.units, 0.5, long) if is_faint else []:
         depths = abs(ground(values, space, widths) - ground(values, space, smooth[0]))
         if median(depths) > np.sqrt(np.mean(depths**2)) / 3:  # streaks cover the surface; a scratch does not
             streaked.append(widths)
@@ -184,7 +185,8 @@ def shading(x, space, classes, zero, is_forced):
     def explains_more(shade, least):
         return explained(x, space, [shade]) > max(found.classes.clarity, least)
 
-    if found.classes.division.shares.min() > 0.08 and explains_more(under(slopes).field, -np.inf):
+    is_mere_cut = is_faint and found.classes.division.shares.min() > 0.08
+    if is_mere_cut and explains_more(under(slopes).field, found.classes.clarity + 0.05):
         return on(ground(values, space, smooth[0]))
     if is_forced and not found.classes.is_clear:
         return next((each for each in grounds[2:] if explains_more(each.background.mean(0), 0.3)), found)

@@ -51,14 +51,15 @@ def lone(noise):
 
 
 def least_blur(x, clean, space, gains, labels):
-    """The first that puts five deviations of the remaining noise between the closest classes."""
+    """The first that parts the closest two classes. A small one needs more room beside a large one."""
     means = class_means(tamed(clean) * gains, labels)
     pairs = itertools.combinations(range(len(means)), 2)
     gap, pair = min((np.linalg.norm(means[a] - means[b]), (a, b)) for a, b in pairs)
     levels = [noise_levels(clean, space, (x.min(), x.max()), 2, is_ordinary(x) & (labels == k)) for k in pair]
     noise = np.sqrt(np.square(levels * gains.T).mean(1).max())
+    needed = np.sqrt(4.5**2 + 2 * np.ptp(np.log(np.bincount(labels)[[*pair]])))
     widths = (0, 0.55, 0.8, 1.2, 1.7, 2.4)
-    return next((width for width in widths if gap > 5 * noise * space.noise_left(width)), 3.2)
+    return next((width for width in widths if gap > needed * noise * space.noise_left(width)), 3.2)
 
 
 def colour_metric(rest, seeds, gains):
@@ -73,7 +74,7 @@ def start_from(x, clean, space, gains, labels):
     width = least_blur(x, clean, space, gains, labels)
     smooth = space.blurred(clean, width)
     seeds = class_means(smooth, labels)
-    if len(seeds) > 2:  # pixels on slopes are mixtures, and count for less
+    if len(seeds) > 2 and width < 1:  # pixels on slopes are mixtures, and count for less
         weights = 1 / (1 + space.steepness(smooth) / (0.15 * space.steepness(smooth).mean()))
         seeds = class_means(smooth * weights, labels) / class_means(weights[None], labels)
     metric = np.eye(1) if len(x) == 1 else colour_metric(tamed(smooth - seeds[labels].T), seeds, gains)
@@ -97,7 +98,7 @@ def started(x, clean, space, gains, classes):
     rarity = found.division.rarity * (classes == 2 or found.division.shares.min() < 0.04)
     metric, shares = start["metric"], start["shares"]
     squares = distances(metric @ space.blurred(clean, start["width"]), start["seeds"] @ metric.T)
-    labels = (rarity * np.log(np.c_[shares]) - squares / (2 * start["variances"] @ shares)).argmax(0)
+    labels = (rarity * np.log(np.c_[shares]) - squares / (2 * squares.min(0).mean() / len(metric))).argmax(0)
     return start_from(x, clean, space, gains, labels)
 
 
