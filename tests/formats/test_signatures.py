@@ -63,7 +63,8 @@ def test_users_files_are_kept_even_if_they_mention_fuzzyseg(tmp_path):
     for name in ("a.jpg", "a.webp", "a.pgm", "a.gif"):
         PIL.Image.fromarray(noise(8, 9)).save(tmp_path / name)
     (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:20])
-    (tmp_path / "a.html").write_text("<p>Made from fuzzyseg labels</p>")
+    for name in ("a.html", "a.txt", "a.md", "a.tex"):
+        (tmp_path / name).write_text("<p>Made from fuzzyseg labels</p>")
     (tmp_path / "a.json").write_text('{"command": "fuzzyseg segment"}')
     for name in ("a.zarr", "folder.npy"):
         (tmp_path / name).mkdir()

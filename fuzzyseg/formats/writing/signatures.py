@@ -13,7 +13,7 @@ from fuzzyseg.formats.faults import silence_warnings
 from fuzzyseg.formats.raster import Source, open_binary
 from fuzzyseg.formats.staging import is_device_or_pipe
 
-_WITHOUT_ROOM = (".npy", ".bmp", ".csv", ".md", ".tex", ".txt")
+_WITHOUT_ROOM = (".npy", ".bmp")
 _SIGNATURE = re.compile(r"fuzzyseg (\w+)(?: (\{.*\}))?")
 # Where HTML, JSON, SVG and PDF name the program that made them, and how a saved model names itself.
 _MAKER = re.compile(
