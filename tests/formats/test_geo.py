@@ -306,3 +306,18 @@ def test_a_label_geotiff_has_the_colours_of_a_label_png(tmp_path):
                 part for entry in written.colormap(1).values() for part in entry[:3]
             ] == picture.getpalette()
         np.testing.assert_array_equal(formats.read_labels(tmp_path / name).pixels, labels)
+
+
+@pytest.mark.parametrize(("name", "driver"), [("a.png", "PNG"), ("a.jpg", "JPEG")])
+def test_a_picture_has_the_missing_pixels_of_its_side_cars(tmp_path, name, driver):
+    path, inside = tmp_path / name, np.arange(16 * 24).reshape(16, 24) >= 8 * 24
+    with rasterio.open(path, "w", driver, 24, 16, 1, dtype="uint8") as file:
+        file.write(np.uint8(np.where(inside, 200, 40)), 1)
+    notes = '<PAMDataset><PAMRasterBand band="1"><NoDataValue>40</NoDataValue></PAMRasterBand></PAMDataset>'
+    (side_car := tmp_path / f"{name}.aux.xml").write_text(notes)
+    np.testing.assert_array_equal(read_image(path).valid[0, 0], inside)
+    side_car.unlink()
+    with rasterio.open(f"{path}.msk", "w", "GTiff", 24, 16, 1, dtype="uint8") as file:
+        file.write(np.uint8(~inside * 255), 1)
+        file.update_tags(INTERNAL_MASK_FLAGS_1=2)
+    np.testing.assert_array_equal(read_image(path).valid[0, 0], ~inside)

@@ -78,12 +78,15 @@ def open_raster(source: Source) -> Raster:
 
 
 def completed(raster: Raster, source: Source, *, samples: bool) -> Raster:
-    """A TIFF, PNG or JPEG with its georeferencing and, if `samples`, GDAL's values, masks and scales."""
+    """A TIFF, PNG or JPEG with its georeferencing and missing pixels; if `samples`, with GDAL's values too."""
     if isinstance(source, Path):
         linked_files(source)
     with _opened(source, raster.kind) as dataset:
+        bands = _Bands(source, raster.kind, raster.axes)
         if samples:
-            raster = _with_bands(raster, _Bands(source, raster.kind, raster.axes), dataset)
+            raster = _with_bands(raster, bands, dataset)
+        elif raster.kind != "tiff" and not raster.coding.has_alpha:
+            raster = replace(raster.recoded(nodata=dataset.nodata), footprint=_footprint(bands, dataset))
         return _placed(raster, dataset)
 
 
@@ -108,17 +111,21 @@ def _with_bands(raster: Raster, bands: _Bands, dataset: Any) -> Raster:
     if raster.dtype == bool:  # GDAL gives 0 and 1 as bytes
         raster = raster.recoded(white=1)
     tile = dict(zip("YX", np.minimum(dataset.block_shapes[0], dataset.shape).tolist(), strict=True))
-    flags, footprint = dataset.mask_flag_enums[0], None
-    if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
-        mask = replace(bands, axes="YX", is_mask=True)
-        footprint = Raster(raster.kind, mask, dataset.shape, np.dtype(np.uint8), "YX", tuple(tile.values()))
     return replace(
         raster.recoded(nodata=nodata, rescale=None if rescale == [1, 0] else tuple(rescale)),
         samples=bands,
         dtype=np.dtype(dtype),
         chunks=tuple(tile.get(axis, length) for axis, length in zip(raster.axes, raster.shape, strict=True)),
-        footprint=footprint,
+        footprint=_footprint(bands, dataset),
     )
+
+
+def _footprint(bands: _Bands, dataset: Any) -> Raster | None:
+    flags = dataset.mask_flag_enums[0]
+    if MaskFlags.per_dataset not in flags or MaskFlags.alpha in flags:
+        return None
+    mask, tile = replace(bands, axes="YX", is_mask=True), np.minimum(dataset.block_shapes[0], dataset.shape)
+    return Raster(bands.kind, mask, dataset.shape, np.dtype(np.uint8), "YX", tuple(tile.tolist()))
 
 
 @dataclass(frozen=True)
