@@ -26,7 +26,7 @@ _SIGNATURES = {
     "vrt": rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<VRTDataset",
     "npy": rb"\x93NUMPY",
     "nifti": rb"\x1f\x8b|\x5c\x01\0\0|\0\0\x01\x5c|....n\+2\0",
-    "bare dicom": rb"[\x02\x08]\0[\0\x01\x05\x08\x12\x16]\0(UL|CS|OB|UI|DA|.\0\0\0)",
+    "bare dicom": rb"[\x02\x08]\0[\0-\x16]\0(UL|CS|OB|UI|DA|.\0\0\0)",
 }
 _UNSUPPORTED = {
     rb"%PDF": "a PDF document",
@@ -67,6 +67,8 @@ KIND_OF_SUFFIX = {
 }
 IMAGE_SUFFIXES = (*KIND_OF_SUFFIX, ".gif", ".pbm", ".jp2", ".j2k", ".vrt", ".dcm", ".dicom", ".ima")
 ARRAY_KINDS = ("tiff", "nifti", "npy", "zarr")  # these hold any shape and sample type
+#: The names of the pictures that a slide scanner stores beside its scan.
+SLIDE_ACCESSORY = re.compile(r"(label|macro|thumbnail|map)( image)?", re.IGNORECASE)
 
 _OUTPUT_KINDS = {
     "labels": ("png", *ARRAY_KINDS, "bmp", "pnm"),

@@ -13,6 +13,7 @@ import numpy as np
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import units
 from fuzzyseg.formats.image import AXES, Geometry
+from fuzzyseg.formats.kinds import SLIDE_ACCESSORY
 from fuzzyseg.formats.output import Output
 from fuzzyseg.formats.raster import Raster, Region, bare_array, checked_spacing
 
@@ -52,21 +53,19 @@ def open_raster(folder: Path) -> Raster:
     helpers = " ".join(
         str(m.attrs.get(key, "")) for m in members.values() for key in ("coordinates", "bounds")
     )
-    images = [
-        name
-        for name, member in members.items()
-        if (
-            member.ndim > 1 and name not in helpers.split()
-            if isinstance(member, zarr.Array)
-            else _multiscales(member)
-        )
-    ]
+    images = [name for name, member in members.items() if name not in helpers.split() and _is_image(member)]
     if len(images) != 1:
         names = ", ".join(sorted(images or members)[:5]) or "nothing"
         raise InputError(
             f"a Zarr group that holds {names} is not one image; name an array or image inside it"
         )
     return open_raster(folder / images[0])
+
+
+def _is_image(node: Any) -> bool:
+    if isinstance(node, zarr.Array):
+        return node.ndim > 1
+    return any(not SLIDE_ACCESSORY.fullmatch(each.get("name") or "") for each in _multiscales(node) or ())
 
 
 def read_signature(folder: Path) -> str | None:

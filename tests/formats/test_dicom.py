@@ -174,6 +174,14 @@ def test_a_file_without_preamble(tmp_path):
     np.testing.assert_array_equal(plane(read_image(tmp_path / "a")), VOLUME[0])
 
 
+def test_a_file_with_its_meta_group_but_no_preamble(tmp_path):
+    dataset = dicom(VOLUME[0])
+    dataset.file_meta = pydicom.dataset.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID, dataset.preamble = uid.ExplicitVRLittleEndian, None
+    dataset.save_as(tmp_path / "a")
+    np.testing.assert_array_equal(plane(read_image(tmp_path / "a")), VOLUME[0])
+
+
 def test_run_length_encoding(tmp_path):
     dataset = dicom(VOLUME)
     dataset.compress(uid.RLELossless)

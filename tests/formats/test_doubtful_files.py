@@ -47,6 +47,25 @@ def test_planes_that_tifffile_calls_colours_need_axes_whatever_they_show(tmp_pat
     assert (image.valid, image.is_colour) == (None, len(planes) == 3)
 
 
+@pytest.mark.parametrize(
+    ("axes", "shape"),
+    [
+        ("ZYX", (1, 1, 4, 20, 30)),
+        ("TYX", (3, 1, 1, 20, 30)),
+        ("CYX", (1, 4, 1, 20, 30)),
+        ("CZYX", (1, 3, 4, 20, 30)),
+        ("CZYX", (1, 4, 3, 20, 30)),
+    ],
+)
+def test_axes_that_the_writer_named_outrank_tifffiles_colours(tmp_path, axes, shape):
+    pixels = noise(*shape, high=3)
+    options = {"photometric": "rgb", "planarconfig": "separate", "metadata": {"axes": axes}}
+    tifffile.imwrite(tmp_path / "a.tif", pixels.squeeze(), **options)
+    image = read_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(image.pixels, pixels, strict=True)
+    assert (image.valid, image.is_colour) == (None, False)
+
+
 def test_a_fourth_sample_of_16_bits_that_tifffile_calls_alpha_needs_axes(tmp_path):
     bands = noise(20, 30, 4, dtype="u2")
     tifffile.imwrite(tmp_path / "a.tif", bands)

@@ -22,8 +22,9 @@ def save_ome(path, *images):
     return path
 
 
-def test_the_main_ome_image_has_its_own_pixel_size(tmp_path):
-    image = read_image(save_ome(tmp_path / "a.tif", (noise(40, 50), 10), (SCAN, 0.5)))
+@pytest.mark.parametrize("overview", [noise(40, 50), 255 - SCAN])
+def test_the_main_ome_image_has_its_own_pixel_size(tmp_path, overview):
+    image = read_image(save_ome(tmp_path / "a.tif", (overview, 10), (SCAN, 0.5)))
     np.testing.assert_array_equal(plane(image), SCAN)
     assert image.spacing == (1, 0.5, 0.5)
 

@@ -14,8 +14,9 @@ AXES = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
 SCALE = {"type": "scale", "scale": [0.5, 0.25]}
 
 
-def add_image(root, name, pixels=PICTURE):
-    multiscales = [{"axes": AXES, "datasets": [{"path": "0", "coordinateTransformations": [SCALE]}]}]
+def add_image(root, name, pixels=PICTURE, title=""):
+    levels = [{"path": "0", "coordinateTransformations": [SCALE]}]
+    multiscales = [{"name": title, "axes": AXES, "datasets": levels}]
     group = root.create_group(name)
     group["0"] = pixels
     is_second = root.metadata.zarr_format == 2
@@ -27,6 +28,8 @@ def test_the_layout_of_bioformats2raw(tmp_path, version):
     root = zarr.open_group(tmp_path / "a.zarr", mode="w", zarr_format=version)
     root.create_group("OME")
     add_image(root, "0")
+    add_image(root, "2", PICTURE // 2, "label image")
+    add_image(root, "3", PICTURE // 3, "macro image")
     image = formats.read_image(tmp_path / "a.zarr")
     np.testing.assert_array_equal(plane(image), PICTURE)
     assert (image.spacing[1:], image.unit) == ((0.5, 0.25), "um")

@@ -181,8 +181,8 @@ def label_meaning(raster: Raster) -> Meaning:
     codes, _, is_picture = _examine(raster)
     if is_picture:
         raise InputError(
-            "it has more than two tones and blends between them, so its labels are unknown; save one value "
-            "for each class, without smoothing or JPEG"
+            "it blends more than two tones, or two over a wide edge, so its labels are unknown; save one "
+            "value for each class, without smoothing or JPEG"
         )
     if codes.cut is not None or (
         channels == 1 and raster.dtype.kind != "f" and raster.coding.rescale is None

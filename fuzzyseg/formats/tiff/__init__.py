@@ -103,8 +103,12 @@ def _with_doubt(raster: Raster, series: tifffile.TiffPageSeries) -> Raster:
         doubt = "its pages are described in another OME file; give --axes ZYX, TYX or CYX"
         return replace(raster, doubt=doubt)
     notes = (tiff.shaped_metadata or [{}])[0]
-    if page.photometric != PHOTOMETRIC.RGB or "shape" not in notes or "axes" in notes:
+    if page.photometric != PHOTOMETRIC.RGB or "shape" not in notes or "S" in notes.get("axes", ""):
         return raster
+    if "axes" in notes:  # the writer named them, and the colours are only tifffile's default
+        samples = raster.axes[-1 if page.axes[-1] == "S" else -3]
+        is_picture = samples == "C" and (count == 3 or (raster.dtype == np.uint8 and raster.axes[-1] == "C"))
+        return raster if is_picture else replace(raster, coding=Coding())
     if raster.axes == "CYX" and page.extrasamples in ((), (EXTRASAMPLE.UNASSALPHA,)):
         doubt = (
             f"its {count} planes may be slices or colours, which tifffile and imageio save alike; "

@@ -82,7 +82,7 @@ def instrument_size(page: tifffile.TiffPage) -> Size | None:
 
 def _ome_pixels(page: tifffile.TiffPage) -> dict[str, str]:
     xml = page.parent.ome_metadata
-    return ome.pixels_of(xml, page.imagelength, page.imagewidth) if xml else {}
+    return ome.pixels_of(xml, page.imagelength, page.imagewidth, page.index) if xml else {}
 
 
 def _ome_size(page: tifffile.TiffPage) -> Size:

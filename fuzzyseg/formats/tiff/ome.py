@@ -5,10 +5,11 @@ from __future__ import annotations
 from xml.etree import ElementTree
 
 
-def pixels_of(xml: str, height: int, width: int) -> dict[str, str]:
-    """The attributes of the Pixels element of the image of this size."""
+def pixels_of(xml: str, height: int, width: int, page: int) -> dict[str, str]:
+    """The attributes of the Pixels element of an image of this size; of several, the one that lists this page."""
     size = str(height), str(width)
-    elements = ElementTree.fromstring(xml).iterfind(".//{*}Pixels")
+    elements = ElementTree.fromstring(xml).findall(".//{*}Pixels")
+    elements.sort(key=lambda each: all(int(d.get("IFD", 0)) != page for d in each.iterfind("{*}TiffData")))
     return next((each.attrib for each in elements if (each.get("SizeY"), each.get("SizeX")) == size), {})
 
 

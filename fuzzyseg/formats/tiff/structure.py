@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import tifffile
 from fuzzyseg.errors import InputError
 from fuzzyseg.formats import units
 from fuzzyseg.formats.image import Geometry
+from fuzzyseg.formats.kinds import SLIDE_ACCESSORY
 from fuzzyseg.formats.raster import (
     Coding,
     Raster,
@@ -32,7 +32,6 @@ from fuzzyseg.formats.tiff import calibration, ome
 from fuzzyseg.formats.tiff.segments import Segments
 
 _ONE_FILE: dict[str, Any] = {"_multifile": False, "is_mmstack": False}
-_ACCESSORY = re.compile(r"(label|macro|thumbnail|map)( image)?", re.IGNORECASE)  # of a slide
 
 
 @dataclass(frozen=True)
@@ -94,9 +93,9 @@ def main_series(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     if not tiff.series or (tiff.is_imagej and tiff.series[0].kind in ("generic", "uniform")):
         raise truncated("the TIFF has fewer pages than its metadata lists")
     images = [
-        s for s in tiff.series if not (s.keyframe.is_mask or _ACCESSORY.fullmatch(s.name))
+        s for s in tiff.series if not (s.keyframe.is_mask or SLIDE_ACCESSORY.fullmatch(s.name))
     ] or tiff.series
-    main = max(images, key=lambda series: _area(series.keyframe))
+    main = max(images, key=lambda series: (_area(series.keyframe), -_step(series.keyframe)))
     images = [s for s in images if s is main or not _is_preview(s.keyframe, main.keyframe)]
     if len(images) > 1 and any(
         s.kind not in ("generic", "shaped") or s.keyframe.hash != main.keyframe.hash or len(s) > 1
@@ -111,11 +110,17 @@ def _area(page: tifffile.TiffPage) -> int:
     return page.imagewidth * page.imagelength
 
 
+def _step(page: tifffile.TiffPage) -> float:
+    """The width of a pixel in micrometres, or 0."""
+    size = calibration.instrument_size(page)
+    return units.converted(size.x, size.unit, "um") if size else 0
+
+
 def _is_preview(page: tifffile.TiffPage, main: tifffile.TiffPage) -> bool:
     """A small image with pixels as fine as the main one's is another place, not an overview."""
-    own, theirs = calibration.instrument_size(page), calibration.instrument_size(main)
+    own, theirs = _step(page), _step(main)
     if own and theirs and not page.is_reduced:
-        return units.converted(own.x, own.unit, theirs.unit) > 1.5 * theirs.x
+        return own > 1.5 * theirs
     return page.is_reduced or _area(page) * 4 <= _area(main)
 
 
