@@ -19,7 +19,9 @@ _DECODERS = re.compile(
 def silence_warnings() -> None:
     """Ignore the decoders' warnings for good: `catch_warnings` is not safe in threads."""
     if not any(module == _DECODERS for _, _, _, module, _ in warnings.filters):
-        warnings.filterwarnings("ignore", module=_DECODERS.pattern)
+        warnings.filterwarnings("ignore", "(?!Image size)", module=_DECODERS.pattern)
+        # Last, because an application may have made Pillow's warning about size an error.
+        warnings.filterwarnings("ignore", "Image size", module="PIL", append=True)
 
 
 def silence_logger(name: str) -> None:

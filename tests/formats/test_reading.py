@@ -210,7 +210,7 @@ def test_reading_changes_no_setting_of_pillow(tmp_path):
         picture.save(tmp_path / f"a.{suffix}")
     picture.save(tmp_path / "frames.gif", save_all=True, append_images=[picture.rotate(90)])
     script = """
-import pathlib
+import pathlib, unittest, warnings
 from PIL import GifImagePlugin, Image, ImageFile, PngImagePlugin
 def settings():
     modules = GifImagePlugin, Image, ImageFile, PngImagePlugin
@@ -221,6 +221,11 @@ for limit in (Image.MAX_IMAGE_PIXELS, 1600):
     from fuzzyseg import formats
     assert {formats.read_image(path).shape[3:] for path in pathlib.Path().iterdir()} == {(50, 60)}
     assert settings() == before
+for name in ("a.bmp", "a.png"):
+    warnings.resetwarnings()
+    warnings.simplefilter("error", Image.DecompressionBombWarning)
+    formats.read_image(name)
+    unittest.TestCase().assertRaises(Image.DecompressionBombWarning, Image.open, name)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
@@ -229,6 +234,19 @@ def test_a_picture_past_pillows_limit_is_read(tmp_path, monkeypatch):
     PIL.Image.fromarray(noise(50, 60)).save(tmp_path / "a.bmp")
     monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 100)
     np.testing.assert_array_equal(plane(read_image(tmp_path / "a.bmp")), noise(50, 60))
+
+
+def test_a_jpeg_past_pillows_limit_is_read_as_displayed(tmp_path, monkeypatch):
+    path, tags = tmp_path / "a.jpg", PIL.Image.Exif()
+    tags[0x0112] = 6  # the orientation
+    PIL.Image.fromarray(noise(50, 60, 3)).save(path, exif=tags, dpi=(254, 127), subsampling=0)
+    expected = read_image(path)
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 100)
+    image = read_image(path)
+    np.testing.assert_allclose(image.pixels.astype(int), expected.pixels, atol=2)
+    assert (image.shape, image.spacing, image.is_colour) == ((1, 3, 1, 60, 50), expected.spacing, True)
+    with pytest.raises(InputError, match="truncated"):
+        read_image(path.read_bytes()[:2000])
 
 
 @pytest.mark.parametrize("mode", ["L", "P"])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import math
 import struct
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import islice
@@ -35,6 +36,7 @@ _SAVE_OPTIONS: dict[str, dict] = {
 }
 _PER_INCH, _HIGHEST_DPI = 2, {"jpeg": 65535, "png": 5e7, "bmp": 5e7}
 _LONGEST_SIDES = {"jpeg": 65500, "webp": 16383}
+_TOO_LARGE = (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning)
 
 
 def open_raster(source: Source) -> Raster:
@@ -44,7 +46,12 @@ def open_raster(source: Source) -> Raster:
     with open_binary(
         png_chunks.without_notes(source, with_pixels=False) if kind == "png" else source
     ) as file:
-        picture = open_picture(file, kind)
+        try:
+            picture = open_picture(file, kind)
+        except InputError:
+            if kind != "jpeg":
+                raise
+            return _oversize_jpeg(source, file)
         # The further pictures in a phone's JPEG are previews and depth maps.
         frames = 1 if kind == "jpeg" else getattr(picture, "n_frames", 1)
         is_indexed = picture.mode == "P" and frames == 1
@@ -64,6 +71,18 @@ def open_raster(source: Source) -> Raster:
             ),
         )
         return _as_displayed(raster, picture)
+
+
+def _oversize_jpeg(source: Source, file: BinaryIO) -> Raster:
+    """GDAL decodes it. Pillow has read its resolution and orientation by the time it refuses its size."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    from fuzzyseg.formats import geo
+
+    file.seek(0)
+    with suppress(*_TOO_LARGE):
+        JpegImageFile.__init__(header := JpegImageFile.__new__(JpegImageFile), file)
+    return _as_displayed(replace(geo.open_raster(source).recoded(lossy=True), kind="jpeg"), header)
 
 
 def _as_displayed(raster: Raster, picture: PIL.Image.Image) -> Raster:
@@ -97,7 +116,7 @@ def open_picture(file: BinaryIO, kind: str) -> PIL.ImageFile.ImageFile:
         return PIL.Image.OPEN[_PLUGINS[kind].upper()][0](file, "")
     except (SyntaxError, IndexError, TypeError, struct.error):
         raise ValueError(f"the {kind.upper()} header cannot be read") from None
-    except PIL.Image.DecompressionBombError:
+    except _TOO_LARGE:
         raise InputError(
             f"it has more pixels than Pillow reads as {kind.upper()}; convert it to TIFF"
         ) from None
