@@ -40,7 +40,7 @@ def test_output_written_in_chunks_is_signed(tmp_path):
     formats.create_output(
         tmp_path / "a.tif", blank(8, 9), "labels", block=(1, 8, 9), provenance=OPTIONS
     ).commit()
-    assert formats.provenance_of(tmp_path / "a.tif")["options"] == OPTIONS
+    assert formats.provenance_of(f"{tmp_path}/a.tif")["options"] == OPTIONS
 
 
 def save_png(path, **texts):

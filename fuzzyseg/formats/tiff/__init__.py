@@ -121,7 +121,7 @@ def _with_doubt(raster: Raster, series: tifffile.TiffPageSeries) -> Raster:
     ):
         doubt = (
             "its fourth sample may be a channel or alpha, which tifffile and imageio save alike; "
-            f"give --axes {raster.axes} for four channels, and --channel 1,2,3 as well to leave it out"
+            f"give --axes {raster.axes} for four channels, and --channel for each of the others to leave it out"
         )
         return replace(raster, doubt=doubt)
     return raster

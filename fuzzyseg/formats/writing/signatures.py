@@ -41,9 +41,9 @@ def signed_content(source: Source) -> str | None:
     return match and match[1]
 
 
-def provenance_of(source: Source) -> dict[str, Any] | None:
+def provenance_of(source: Source | str) -> dict[str, Any] | None:
     """The version and options that an image output was written with."""
-    match = _signature(source)
+    match = _signature(Path(source) if isinstance(source, str) else source)
     return json.loads(match[2]) if match and match[2] else None
 
 
