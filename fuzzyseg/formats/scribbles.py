@@ -32,6 +32,7 @@ _DECODER_ERROR = 8  # levels by which two programs may differ on one JPEG
 _SAME_PEN = 48  # levels; among blends, a colour this near a pen is that pen's rim
 _RAREST_PEN, _FEWEST_PIXELS = 0.01, 10  # among blends; the first is of the commonest pen
 _LEAST_FLAT = 0.2  # of the painted pixels
+_MOST_CHANGES = 0.3  # of colour from one pixel to the next; beyond it, a full map is a dithered picture
 _NEVER_DRAWN = ("nifti", "zarr", "dicom")
 
 
@@ -165,10 +166,11 @@ def _strokes(raster: Raster, like: Like) -> _Strokes:
     if not is_full_map and shown.max() >= _LEAST_GREY_PEN:
         crests = colours if ground is None else colours[_are_crests(shown, ground, is_painted)]
         pens, counts = _without_blends(pens, counts, np.bincount(pens.searchsorted(crests), None, len(pens)))
-    if len(pens) > _MOST_PENS or counts.sum() < _LEAST_FLAT * len(colours):
+    is_speckled = len(pens) > _FEW_COLOURS and np.mean(colours[1:] != colours[:-1]) > _MOST_CHANGES
+    if len(pens) > _MOST_PENS or (is_full_map and is_speckled) or counts.sum() < _LEAST_FLAT * len(colours):
         raise InputError(
-            "its strokes have no flat colours, as after JPEG, resizing, a translucent brush or painting over "
-            "another picture; draw with an opaque pencil on a new layer, and save that layer as PNG"
+            "its strokes have no flat colours, as after JPEG, dithering, resizing, a translucent brush or "
+            "painting over another picture; draw with an opaque pencil on a new layer, and save it as PNG"
         )
     is_pen = np.isin(colours, pens)
     is_painted[is_painted] = is_pen
@@ -199,7 +201,9 @@ def _ground(shown: np.ndarray, is_opaque: np.ndarray, like: Like) -> tuple[np.nd
     black = np.zeros_like(shown[:1])
     grounds = [(black, 0), (~black, 0)]
     if len(np.unique(_thinned(shown[0]))) > _FEW_COLOURS:
-        grounds += [(picture, _DECODER_ERROR) for picture in _copies(shown, like)]
+        for copy in _copies(shown, like):  # one that is off all over, as by a palette, is far off in places
+            is_inexact = np.median(_thinned(_distance(shown, copy))) > 0
+            grounds.append((copy, _SAME_PEN if is_inexact else _DECODER_ERROR))
     painted = [(_distance(shown, ground) > error) & is_opaque for ground, error in grounds]
     counts = [np.count_nonzero(is_painted) for is_painted in painted]
     best = int(np.argmin(counts)) if min(counts) < half else 0

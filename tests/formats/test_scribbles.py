@@ -85,6 +85,12 @@ def test_strokes_over_a_picture_of_which_one_channel_is_used(read):
     assert found[(MARKS > 0) & (abs(PENS[MARKS, 1] - COLOUR[..., 1].astype(int)) > 8)].all()
 
 
+def test_a_copy_of_the_picture_may_have_been_reduced_to_a_palette(read):
+    found = read(PIL.Image.fromarray(drawn(COLOUR)).quantize(256), COLOUR, "strokes.gif")
+    assert np.array_equal(found[found > 0], MARKS[found > 0])
+    assert np.mean(found[MARKS > 0] > 0) > 0.9
+
+
 def test_greys_keep_their_values(read):
     greys = np.array([0, 80, 160, 255], np.uint8)[MARKS]
     assert np.array_equal(read(greys), greys)
@@ -122,6 +128,7 @@ def as_after_jpeg(drawing):
     [
         ((drawn(0), GREY, "strokes.jpg"), "JPEG"),
         ((as_after_jpeg(drawn(COLOUR)), COLOUR), "no flat colours"),
+        ((PIL.Image.fromarray(drawn(COLOUR)).convert("P"), COLOUR, "strokes.gif"), "dithering"),
         ((MARKS[::2, ::2],), "same pixel grid"),
         ((drawn(COLOUR, opacity=0.5), COLOUR), "translucent"),
         ((drawn(COLOUR[::-1]), COLOUR), "another picture"),
