@@ -59,8 +59,9 @@ def test_labelling_follows_the_reference(channels, is_masked):
         (noise(), noise(1, 1.5)),
         (noise(0, (0.5, 3)), noise(1, (3, 0.5))),
         (np.sin(0.6 * (X + Y)) + 0.5 * noise(), np.sin(0.6 * (X - Y)) + 0.5 * noise(1)),
+        (np.sign(noise()), noise(1)),
     ],
-    ids=["grain", "direction", "slant"],
+    ids=["grain", "direction", "slant", "amplitudes"],
 )
 def test_textures_of_equal_mean_and_variance(outside, inside):
     image = np.where(DISC == 1, outside / outside.std(), inside / inside.std())
@@ -107,6 +108,12 @@ def test_another_exposure_is_evened_out(model, gain, offset):
     result = fuzzyseg.segment(image, model=model)
     assert right(result) > 0.99
     assert result.estimates["gain"] * gain == pytest.approx(1, abs=0.1)
+
+
+def test_a_lesson_in_even_light_serves_in_uneven_light():
+    spots = 1 + (np.hypot(Y % 32 - 16, X % 32 - 16) < 9).astype(np.uint8)
+    model = fuzzyseg.fit([plain(spots)], scribbles=[strokes(spots, 1)], as_is=True)
+    assert right(fuzzyseg.segment(plain(spots, 1) + 50 * np.cos(X / 50), model=model), spots) > 0.98
 
 
 def test_as_is_leaves_exposure_alone(model):

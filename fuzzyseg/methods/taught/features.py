@@ -26,6 +26,8 @@ _TEXTURE_PRICE, _DIRECTION_PRICE = 2.0, 6.0  # a few strokes may share a directi
 # For the texture of each of the first levels: the levels of the blurs that average it, and its planes of direction.
 _SCALES = ((range(4), 2), (range(4), 0), (range(1, 4), 2), (range(2, 5), 0))
 _TEXTURES = sum(2 + directions for _, directions in _SCALES)
+# How much pictures of one kind still differ once evened out: deviations of two logarithms, and a share of the spread.
+_GAIN_DRIFT, _TEXTURE_DRIFT, _OFFSET_DRIFT = 0.3, 0.4, 0.35
 
 
 def components_of(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -185,3 +187,21 @@ def terms(components: int) -> tuple[np.ndarray, np.ndarray]:
         for price in (_TEXTURE_PRICE, *directions * [_DIRECTION_PRICE], _TEXTURE_PRICE)
     ]
     return np.hstack([features, contrasts]), np.concatenate([prices, textures, prices[:-components]])
+
+
+def drifted(features: np.ndarray, memberships: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(pixel, feature) values as other pictures might show them, each with an exposure and a grain of its own.
+
+    They drift as far as the likest two classes differ in colour, for a faint cue may be all that parts them.
+    """
+    count = len(features)
+    levels, textures = features[:, :-_TEXTURES].reshape(count, LEVELS, -1), features[:, -_TEXTURES:]
+    middle = levels[:, 0].mean(0)
+    means = memberships.T @ levels[:, 0] / (memberships.sum(0)[:, None] + 1e-6)
+    gaps = np.linalg.norm(means[:, None] - means, axis=-1)[np.triu_indices(len(means), 1)]
+    extent = min(0.5 * gaps.min() / np.sqrt(levels[:, 0].var(0).sum() + 1e-6), 1)
+    gain, grain = random.lognormal(0, [_GAIN_DRIFT, _TEXTURE_DRIFT], (count, 2)).T[..., None] ** extent
+    offsets = random.normal(middle, _OFFSET_DRIFT * extent * levels[:, 2].std(0), (count, 1, len(middle)))
+    levels = gain[..., None] * (levels - middle) + offsets
+    powers = [power for _, directions in _SCALES for power in (0.5, *directions * [1], 0.5)]
+    return np.hstack([levels.reshape(count, -1), textures * (gain * grain) ** powers])

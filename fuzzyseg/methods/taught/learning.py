@@ -25,8 +25,9 @@ _MARKED_AREA, _UNMARKED_AREA = 1 << 23, 1 << 20  # the pixels of the tiles that 
 _PER_TILE = 2000  # pixels of each class
 _FIRST_STEPS, _SECOND_STEPS = 250, 300
 _FIRST_PRICE, _SECOND_PRICE = 0.005, 0.001  # of a weight; the second training has far more examples
-_ROUNDS = 2  # of placing the edges
+_ROUNDS = 3  # of placing the edges
 _MARKED_WEIGHT = 0.3  # their share of the second training
+_DRAWS = 20_000  # of examples for it
 _LEAST_SPREAD = 0.03  # of a term, in working units
 
 
@@ -40,7 +41,7 @@ def learn(sources: Sequence[Source], scale: Scale, settings: Settings) -> Fit:
     # Strokes say nothing of how common a class is. The unmarked pixels do.
     unmarked = lesson.unmarked(network.favouring(np.log(shares_of(network(sample)))))
     marked = marked._replace(weights=marked.weights * _MARKED_WEIGHT / (1 - _MARKED_WEIGHT))
-    both = Examples(*map(np.concatenate, zip(marked, unmarked, strict=True)))
+    both = _drifted(Examples(*map(np.concatenate, zip(marked, unmarked, strict=True))))
     statistics = {
         "components": _rounded(lesson.components),
         "network": _stored(train(both, terms, _SECOND_PRICE * prices, _SECOND_STEPS)),
@@ -49,6 +50,14 @@ def learn(sources: Sequence[Source], scale: Scale, settings: Settings) -> Fit:
     }
     centers = np.array([lesson.values[lesson.marks == k].mean(0) for k in range(len(lesson.labels))])
     return Fit(centers, statistics, _FIRST_STEPS + _SECOND_STEPS, True, labels=tuple(lesson.labels))
+
+
+def _drifted(examples: Examples) -> Examples:
+    """So that of two cues that serve in the taught images, the one that outlasts a change of light is learnt."""
+    random, weights = np.random.default_rng(0), examples.weights
+    drawn = random.choice(len(weights), _DRAWS, p=weights / weights.sum())
+    values, memberships = examples.features[drawn], examples.memberships[drawn]
+    return Examples(features.drifted(values, memberships, random), memberships, np.ones(_DRAWS))
 
 
 class _Lesson:
