@@ -44,8 +44,9 @@ def _unfill(row: int, pixels: Planes, valid: Planes | None, fills: tuple, cells:
     (values, zone), (along_z, along_y, along_x) = fills, cells
     z, y = row // pixels.shape[2], row % pixels.shape[2]
     for x in across(pixels.shape[3]):
-        is_kept = is_valid_at(valid, z, y, x)
-        if zone[along_z[z], along_y[y], along_x[x]]:
+        reach = zone[along_z[z], along_y[y], along_x[x]]
+        is_kept = is_valid_at(valid, z, y, x) and reach < 2
+        if reach:
             for fill in range(len(values)):
                 is_kept = is_kept and brightness_at(pixels, z, y, x) != values[fill]
         out[z, y, x] = is_kept
@@ -79,7 +80,7 @@ class Correction:
     fills: tuple[float, ...] = ()
     """Pixels whose channels add up to one of these are set aside, if they lie in the `zone`."""
     zone: np.ndarray | None = None
-    """Boolean (z, y, x) cells."""
+    """uint8 (z, y, x) cells: 1 where fills are looked for, and 2 where every pixel is set aside."""
     lattice: np.ndarray | None = None
     """A gain and an offset at the middle of each cell, as float32 (2, channel, z, y, x)."""
     pivots: Any = 0.0

@@ -51,6 +51,8 @@ FADING = 2.0
 """The factor by which contrast has to fall through a stack to be evened out."""
 FILL_OUTLINE = 0.25
 """The most cells that a fill may cover in part, for each one that it leaves free."""
+STRAIGHT = 0.75
+"""The share of a line along which a step has to run to end a margin."""
 EXPOSURE_SHIFT = 0.3
 """Of the gap between classes. If the images of a pool differ by more, their exposures are matched."""
 

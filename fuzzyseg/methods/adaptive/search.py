@@ -175,8 +175,9 @@ class Search:
         """A search of the rest, if that has all the classes without a far-off group of specks; or else this one."""
         picture = self.picture
         rim = functools.cache(lambda: picture.valid & grown(~picture.valid, True))
-        rivals = self._rivals(classes)
-        for found in rivals[0]:
+        rivals, width = self._rivals(classes), constants.BLURS[0]
+        spare = self._cloud(width).even(classes + 1)
+        for found in [*rivals[0], Candidate(self.judge, picture.smoothed(width), spare)]:
             smallest = found.division.shares.argmin()
             is_apart = found.division.gaps()[smallest].min() > constants.RESOLVED
             is_apart = is_apart or (found.least_share < constants.SPECK and rivals[-1][0].has_peaks)

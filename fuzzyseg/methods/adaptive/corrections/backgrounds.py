@@ -103,9 +103,9 @@ class Backgrounds:
         )
         return self.search.judge.explained(planes - planes.mean())[0]
 
-    def best(self, is_forced: bool) -> Shaded:
+    def best(self, is_forced: bool, rivals: Sequence[Shaded] = ()) -> Shaded:
         """Unless it `is_forced`, that may be the even one."""
-        found = _best([*[self.even] * (not is_forced), self.best_field()])
+        found = _best([*[self.even] * (not is_forced), self.best_field(), *rivals])
         middle = [max(constants.BACKGROUNDS[1] * self.picture.side, 2.0)] * 3
         # With more classes, they would turn a photograph into a map of its edges.
         is_faint = found.classes.clarity < 1.5 * constants.CLEAR
@@ -115,7 +115,7 @@ class Backgrounds:
         is_mere_cut = found.classes.least_share > 2 * constants.SPECK and is_faint
         if (
             is_mere_cut
-            and self._explained_by(self._sloping) > found.classes.clarity + constants.FIRST_PRICE / 2
+            and self._explained_by(self._sloping) > found.classes.score + constants.FIRST_PRICE / 2
         ):
             return self._on(surfaces.ground(self.picture, self.values, middle), middle[0])
         for ground in grounds if is_forced and not found.classes.is_clear else ():

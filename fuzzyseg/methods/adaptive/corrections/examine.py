@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,7 @@ def examine(source: Source, options: Options) -> Correction:
     found = _shaded(study, classes or max(2, study.search.count()), zero, flatten, bias_field)
     correction = Correction(source.shape, tuple(fill.brightness for fill in aside))
     if aside:
-        correction = replace(correction, zone=np.any([fill.cells for fill in aside], 0))
+        correction = replace(correction, zone=np.max([fill.cells * np.uint8(1) + fill.covered for fill in aside], 0))
     if found.field is not None or found.background is not None:
         limits = overview.limits() if study.scene.channels == 1 else correction.limits
         correction = replace(correction, limits=limits, **_lattice(study, found, zero))
@@ -88,11 +89,10 @@ def _study(overview: Overview, bias_field: bool) -> Study | None:
 def _is_no_class(fill: Fill, rest: Study, classes: int | None, model: dict[str, Any] | None) -> bool:
     if model:
         levels = np.sum(model["levels"], 1)
-        is_class = (
-            abs(levels - fill.brightness).min() < np.ptp(levels) / 10 or fill.brightness in model["kept"]
-        )
+        near = np.ptp(levels) / (10 if fill.is_artificial else 3)
+        is_class = abs(levels - fill.brightness).min() < near or fill.brightness in model["kept"]
         return fill.brightness in model["fills"] or not is_class
-    if fill.is_straight and fill.cells.mean() < constants.SURROUND:
+    if fill.is_artificial and fill.cells.mean() < constants.SURROUND:
         return rest.search.leader(2).score > 0
     if classes is None or not rest.search.supports(classes):
         return False
@@ -116,11 +116,13 @@ def _shaded(study: Study, classes: int, zero: np.ndarray, flatten: bool, bias_fi
         classes > MOST_SEARCHED or _has_even_ground(study) or search.leader(count).is_obvious
     ):
         return Shaded(search.leader(count))
-    if bias_field and not flatten:  # broad regions bear as much blur as their noise calls for
-        return Backgrounds(search, count, study.features @ zero, search.leader(count).values).best_field()
-    return Backgrounds(
-        search, count, study.features @ zero, search.picture.smoothed(constants.BLURS[0])
-    ).best(flatten)
+    # Broad regions bear as much blur as their noise calls for. Small objects do not.
+    on = functools.partial(Backgrounds, search, count, study.features @ zero)
+    blurred, sharp = search.leader(count).values, search.picture.smoothed(constants.BLURS[0])
+    if bias_field and not flatten:
+        return on(blurred).best_field()
+    fields = [] if blurred is sharp else [on(blurred).best_field()]
+    return on(sharp).best(flatten, [field for field in fields if field.classes.has_peaks])
 
 
 def _has_even_ground(study: Study) -> bool:

@@ -20,6 +20,7 @@ from fuzzyseg.runtime.devices import device_of, on_host
 from fuzzyseg.runtime.lanes import Planes, across
 
 _COUNT, _LOWEST, _HIGHEST, _SUMS = range(4)
+_THINNEST_MARGIN = 2  # cells; a thinner one would take too much of the picture with it
 
 
 @row_kernel
@@ -74,8 +75,10 @@ class Fill(NamedTuple):
     brightness: float
     cells: np.ndarray
     """Those that it reaches into."""
-    is_straight: bool
-    """Whether it is made of lines from edge to edge, as a frame or a stuck column is."""
+    is_artificial: bool
+    """Whether it is free of noise and made of lines from edge to edge, as a frame or a stuck column is."""
+    covered: np.ndarray | bool = False
+    """The cells that go with it whatever their values, such as the lettering in a data bar."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,36 @@ class Overview:
         return np.where(is_pile, ends, [-np.inf, np.inf]).tolist()
 
     def fill(self) -> Fill | None:
+        return self._margins() or self._exact_fill()
+
+    def _margins(self) -> Fill | None:
+        """Strips along the image's edges that end in a straight step, whatever they hold."""
+        valid, brightness = self.frame.valid, self.frame.pixels.sum(0)
+        depths = np.zeros(valid.shape, np.int16)  # 1 in the line beyond a step, and more towards the edge
+        for axis in (1, 2):
+            lines, is_valid, marks = (each.swapaxes(axis, 0) for each in (brightness, valid, depths))
+            steps = abs(lines[1:] - lines[:-1]) * (is_valid[1:] & is_valid[:-1])
+            is_step = (steps > 2 * median_of(steps[::3].ravel())).mean((1, 2)) > constants.STRAIGHT
+            for way in (1, -1):
+                found = np.flatnonzero(is_step[::way][: int(constants.SURROUND * len(lines))])
+                if len(found) and found[-1] >= _THINNEST_MARGIN:
+                    strip = marks[::way][: found[-1] + 2]
+                    np.maximum(strip, np.arange(len(strip), 0, -1)[:, None, None], out=strip)
+        inside, rest = valid & (depths > 2), valid & (depths == 0)
+        if not inside.any() or np.mean(depths > 1) > constants.SURROUND:
+            return None
+        value = median_of(brightness[inside])
+        if median_of(abs(brightness[inside] - value)) > brightness[rest].std() / 4:
+            return None  # it holds a part of the picture, beyond a scan line
+        roughness = np.maximum(self.highest, np.roll(self.highest, 1, 2)) - np.minimum(
+            self.lowest, np.roll(self.lowest, 1, 2)
+        )
+        is_flat = np.mean(roughness[rest] > 4 * median_of(roughness[inside])) > constants.STRAIGHT
+        # The step lies within a cell, where an exact value tells the pixels apart.
+        is_exact = np.mean((self.lowest == self.highest)[depths == 3] & (brightness[depths == 3] == value))
+        return Fill(value, depths > 0, bool(is_flat), depths > 1 + (is_exact > constants.STRAIGHT))
+
+    def _exact_fill(self) -> Fill | None:
         """One exact value with a simple outline, which comes in from the image's edge."""
         valid, lowest, highest = self.frame.valid, self.lowest, self.highest
         rim = np.ones(valid.shape, bool)
