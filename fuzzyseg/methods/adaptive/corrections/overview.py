@@ -120,34 +120,40 @@ class Overview:
         return np.where(is_pile, ends, [-np.inf, np.inf]).tolist()
 
     def fill(self) -> Fill | None:
-        return self._margins() or self._exact_fill()
+        margins = self._margins()
+        return margins if margins and margins.is_artificial else self._exact_fill() or margins
+
+    def _roughness(self, cells: np.ndarray) -> float:
+        """The share of them that differ from the next."""
+        is_rough = cells[..., 1:] & (self.lowest[..., 1:] != self.highest[..., :-1])
+        return np.count_nonzero(is_rough) / max(np.count_nonzero(cells), 1)
 
     def _margins(self) -> Fill | None:
         """Strips along the image's edges that end in a straight step, whatever they hold."""
         valid, brightness = self.frame.valid, self.frame.pixels.sum(0)
-        depths = np.zeros(valid.shape, np.int16)  # 1 in the line beyond a step, and more towards the edge
+        cells, covered, is_artificial = np.zeros_like(valid), np.zeros_like(valid), True
         for axis in (1, 2):
-            lines, is_valid, marks = (each.swapaxes(axis, 0) for each in (brightness, valid, depths))
+            lines, is_valid = brightness.swapaxes(axis, 0), valid.swapaxes(axis, 0)
             steps = abs(lines[1:] - lines[:-1]) * (is_valid[1:] & is_valid[:-1])
             is_step = (steps > 2 * median_of(steps[::3].ravel())).mean((1, 2)) > constants.STRAIGHT
             for way in (1, -1):
-                found = np.flatnonzero(is_step[::way][: int(constants.SURROUND * len(lines))])
-                if len(found) and found[-1] >= _THINNEST_MARGIN:
-                    strip = marks[::way][: found[-1] + 2]
-                    np.maximum(strip, np.arange(len(strip), 0, -1)[:, None, None], out=strip)
-        inside, rest = valid & (depths > 2), valid & (depths == 0)
-        if not inside.any() or np.mean(depths > 1) > constants.SURROUND:
+                ends = np.flatnonzero(is_step[::way][: int(constants.SURROUND * len(lines))])
+                if not len(ends := ends[ends >= _THINNEST_MARGIN]):
+                    continue
+                before = lines[::way][ends - 1].reshape(len(ends), -1)
+                is_exact = (before == before[:, before.shape[1] // 2, None]).mean(1) > constants.STRAIGHT
+                end = ends[is_exact][-1] if is_exact.any() else ends[-1]
+                # The step lies within a cell, where an exact value tells the pixels apart.
+                covered.swapaxes(axis, 0)[::way][: end + 1 - is_exact.any()] = True
+                cells.swapaxes(axis, 0)[::way][: end + 2] = True
+                is_artificial &= bool(is_exact.any())
+        inside, rest = brightness[valid & covered], valid & ~cells
+        if not (len(inside) and rest.any()) or covered.mean() > constants.SURROUND:
             return None
-        value = median_of(brightness[inside])
-        if median_of(abs(brightness[inside] - value)) > brightness[rest].std() / 4:
-            return None  # it holds a part of the picture, beyond a scan line
-        roughness = np.maximum(self.highest, np.roll(self.highest, 1, 2)) - np.minimum(
-            self.lowest, np.roll(self.lowest, 1, 2)
-        )
-        is_flat = np.mean(roughness[rest] > 4 * median_of(roughness[inside])) > constants.STRAIGHT
-        # The step lies within a cell, where an exact value tells the pixels apart.
-        is_exact = np.mean((self.lowest == self.highest)[depths == 3] & (brightness[depths == 3] == value))
-        return Fill(value, depths > 0, bool(is_flat), depths > 1 + (is_exact > constants.STRAIGHT))
+        value = median_of(inside)
+        if median_of(abs(inside - value)) > brightness[rest].std() / 4:
+            return None  # they hold a part of the picture, beyond a scan line
+        return Fill(value, cells, is_artificial and self._roughness(rest) > constants.STRAIGHT, covered)
 
     def _exact_fill(self) -> Fill | None:
         """One exact value with a simple outline, which comes in from the image's edge."""
@@ -170,10 +176,7 @@ class Overview:
             is_straight = np.count_nonzero(cells & ~grown(lines)) <= cells.sum() / 8
             solid = np.count_nonzero(inner | lines)
             is_simple = np.count_nonzero(touched) - solid < min(solid, constants.FILL_OUTLINE * free.sum())
-            is_rough = (
-                np.count_nonzero(free[..., 1:] & (lowest[..., 1:] != highest[..., :-1])) > free.sum() / 4
-            )
-            if is_simple and is_rough:
+            if is_simple and self._roughness(free) > 0.25:
                 # A clipped background fades into its limit, while a fill ends in a step.
                 brightness = self.frame.pixels.sum(0)
                 step = median_of(abs(brightness[free & grown(cells)] - value))
