@@ -69,6 +69,12 @@ def test_a_value_that_is_also_strewn_over_the_rest_is_no_fill(share, is_fill):
     assert (Overview.of(Frame(image[None, None]), X.size).fill() is not None) == is_fill
 
 
+@pytest.mark.parametrize(("length", "is_margin"), [(65, False), (85, True)])
+def test_a_step_has_to_run_along_most_of_a_line_to_end_a_margin(length, is_margin):
+    image = np.where((Y < 10) & (X < length), 20, 100) + normal(2, X.shape) + 30 * (Y > 50)
+    assert (Overview.of(Frame(image[None, None]), X.size).fill() is not None) == is_margin
+
+
 @pytest.mark.parametrize(("shift", "match"), [(25, None), (40, "levels")])
 def test_exposures_are_matched_where_they_differ_by_a_third_of_the_gap(shift, match):
     images = [HALVES + 100 + way * shift + normal(5, X.shape) for way in (-1, 0, 1)]

@@ -1,5 +1,6 @@
 """What is in an image without being one of its classes, and images whose tone or colour misleads."""
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -40,6 +41,40 @@ def test_a_fill_is_set_aside_and_named(name, enlargement):
     assert agreement(result.labels, truth + 1, ~is_fill) > 0.995
     assert result.estimates["set_aside"] == [FILLS[name][1]]
     assert segment(image, 2, as_is=True).labels.all()
+
+
+def as_jpeg(image):
+    return iio.imread(iio.imwrite("<bytes>", image, extension=".jpg", quality=85))
+
+
+@pytest.mark.parametrize("save", [np.copy, as_jpeg])
+@pytest.mark.parametrize("margin", ["data bar", "frame"])
+def test_a_margin_is_set_aside_with_its_lettering_and_its_noise(margin, save):
+    if margin == "frame":
+        is_margin, values = np.minimum(np.minimum(X, 169 - X), np.minimum(Y, 149 - Y)) < 5, 240 + normal(3)
+    else:
+        is_margin, values = Y >= 131, 255 * ((abs(Y - 141) < 5) & (X % 7 < 2))
+    image = np.where(is_margin, values, 100 + 30 * TRUTH + normal(4)).astype(np.uint8)
+    labels = segment(save(image), 2).labels
+    np.testing.assert_array_equal(labels == 0, is_margin)
+    assert agreement(labels, TRUTH + 1, ~is_margin) > 0.99
+
+
+@pytest.mark.parametrize(("level", "classes"), [(100, 2), (200, 3)], ids=["of a class", "the last class"])
+def test_a_straight_layer_of_the_specimen_is_no_margin(level, classes):
+    image = np.where(Y < 20, level, np.where(Y < 30, 130, 100 + 30 * TRUTH)) + normal(4)
+    assert segment(image, classes).labels.all()
+
+
+def test_a_frame_does_not_take_a_layer_beside_it_along():
+    image = np.where(X < 8, 40, 100 + 30 * TRUTH) + normal(4)
+    np.testing.assert_array_equal(segment(np.pad(image, 4), 3).labels > 0, np.pad(X >= 0, 4))
+
+
+def test_a_long_tail_does_not_let_a_rare_class_creep_towards_the_ground():
+    glow = 200 * np.exp(-np.hypot(Y % 75 - 37, X % 85 - 42) / 3)
+    result = segment(10 + glow + normal(1), 2, as_is=True)
+    assert result.centers[1] == pytest.approx(10 + glow[result.labels == 2].mean(), rel=0.05)
 
 
 RINGS = np.digitize(-RADIUS, [-66, -54, -36])

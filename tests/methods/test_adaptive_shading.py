@@ -160,3 +160,19 @@ def test_a_signal_that_fades_with_depth_is_followed():
         + np.random.default_rng(0).normal(0, 18, truth.shape)
     )
     assert min(map(dice, segment(image, 2).labels == 2, truth)) > 0.9
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_ramp_is_evened_out_under_heavy_noise(classes):
+    truth, rng = blobs((256, 256), classes, 25), np.random.default_rng(1)
+    image = 100 + 50.0 * truth + np.linspace(-40, 40, 256) + rng.normal(0, 30, truth.shape)
+    assert accuracy(segment(image, classes), truth) > 0.97
+
+
+def test_a_dim_ground_of_few_grey_levels_does_not_pass_for_a_drawing():
+    """Its haze is evened out, although most of its pixels equal their neighbours."""
+    y, x = np.indices((256, 256))
+    cells = (np.hypot(y % 32 - 16, x % 32 - 16) < 6) & (x > 160)
+    haze = ndimage.gaussian_filter(60.0 * cells, 20)
+    image = (2 + haze + ndimage.gaussian_filter(50.0 * cells, 2.5)).round().astype(np.uint8)
+    assert accuracy(segment(image, 2), cells) > 0.95

@@ -186,7 +186,7 @@ def shading(x, space, classes, zero, is_forced):
         return explained(x, space, [shade]) > max(found.classes.clarity, least)
 
     is_mere_cut = is_faint and found.classes.division.shares.min() > 0.08
-    if is_mere_cut and explains_more(under(slopes).field, found.classes.clarity + 0.05):
+    if is_mere_cut and explains_more(under(slopes).field, found.classes.score + 0.05):
         return on(ground(values, space, smooth[0]))
     if is_forced and not found.classes.is_clear:
         return next((each for each in grounds[2:] if explains_more(each.background.mean(0), 0.3)), found)

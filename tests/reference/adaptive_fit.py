@@ -105,11 +105,13 @@ def started(x, clean, space, gains, classes):
 # The mixture
 
 
-def refitted(mixture, y, u, outliers):
+def refitted(mixture, y, u, outliers, tail=0):
     """Each class's bell from its inliers, and its piles from its pixels at the limits."""
     before, features = mixture["means"], len(y)
     low, high = at(y[0], mixture["low"]), at(y[0], mixture["high"])
-    inliers = u * (~low & ~high) * (bells(y, mixture) > mixture["floor"])
+    squares = distances(y, before)
+    is_own_tail = squares <= np.minimum(squares.min(0), tail**2)
+    inliers = u * (~low & ~high) * ((bells(y, mixture) > mixture["floor"]) | is_own_tail)
     sizes = inliers.sum(1)
     means = inliers @ y.T / sizes[:, None]
     scatter = (inliers * distances(y, means)).sum(1) / features
@@ -222,7 +224,7 @@ def fit(x, space, classes):
     prior["favours"] = correlation * np.log(start["shares"] + 1e-4)
     for iteration in itertools.count(1):
         u = swept(u, y, space, mixture, prior, everywhere=iteration == 1)
-        before, mixture = centers_of(mixture), refitted(mixture, y, u, outliers)
+        before, mixture = centers_of(mixture), refitted(mixture, y, u, outliers, 255 * (lone(noise) <= 0.001))
         if iteration <= 3:
             prior |= learned(u.argmax(0), space, correlation)
         moves = abs(centers_of(mixture) - before).max(1) * np.sqrt(2 * mixture["sharpness"])

@@ -111,13 +111,15 @@ class Adaptive(Solver):
             mixture = mixture._replace(low=noise.low, high=noise.high)
         outliers, soft = min(3 * noise.strays + start.specks + 1e-7, 0.5), _soft_limits(study)
         mixture, sizes = sweeper.refit(image, mixture, outliers, soft)
+        # Without impulses, a class's long tail is its own. Cut off, it would let the centre creep away.
+        tail = 0.0 if noise.has_impulses or start.specks else SPREAD
         given, near = settings.params["prior"], nearness(scene)
         prior = first_prior(start, len(near), given)
         for iteration in range(1, settings.max_iter + 1):
             sweeper.sweep(
                 image, mixture, prior._replace(weights=prior.weights * near), iteration == 1, evidence
             )
-            previous, (mixture, sizes) = mixture, sweeper.refit(image, mixture, outliers, soft)
+            previous, (mixture, sizes) = mixture, sweeper.refit(image, mixture, outliers, soft, tail)
             if given is None and iteration <= _LEARNING_ITERATIONS:
                 prior = learned(prior, start, study.probe, sweeper)
             if iteration < min(_LEARNING_ITERATIONS, settings.max_iter):

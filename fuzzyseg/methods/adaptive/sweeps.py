@@ -13,7 +13,7 @@ from fuzzyseg.engine.scale import SPREAD
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.noise import NEVER, is_at
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, anywhere, differ, exp, maximum, where
+from fuzzyseg.runtime.lanes import At, Planes, Slots, Value, anywhere, differ, exp, maximum, minimum, where
 
 # The sums of one class. A sum of differences from its mean follows for each feature.
 _AT_LOW, _AT_HIGH, _INSIDE, _INLIERS, _SQUARES, _DIFFERENCES = range(6)
@@ -167,16 +167,20 @@ def _update(
 
 @kernel
 def _gather(
-    at: At, work: Slots, sums: Slots, image: Planes, mixture: Mixture, memberships: Planes, counted: Planes
+    at: At, work: Slots, sums: Slots, image: Planes, model: tuple, memberships: Planes, counted: Planes
 ) -> None:
-    features = image.shape[0]
+    (mixture, tail), features = model, image.shape[0]
+    least = tail * tail
+    for k in range(len(mixture.peaks)):
+        work[k] = squared_distance(image, at, mixture.means, k)
+        least = minimum(least, work[k])
     low = where(is_at(image[0, at], mixture.low), counted[at], 0.0)
     high = where(is_at(image[0, at], mixture.high), counted[at], 0.0)
     for k in range(len(mixture.peaks)):
         first, membership = k * (_DIFFERENCES + features), memberships[k, at]
-        squared = squared_distance(image, at, mixture.means, k)
-        inside = membership * (counted[at] - low - high)
-        inlier = where(mixture.peaks[k] - mixture.sharpness[k] * squared > mixture.floor, inside, 0.0)
+        squared, inside = work[k], membership * (counted[at] - low - high)
+        is_inlier = mixture.peaks[k] - mixture.sharpness[k] * squared > mixture.floor
+        inlier = where(is_inlier | (squared <= least), inside, 0.0)
         sums[first + _AT_LOW] += membership * low
         sums[first + _AT_HIGH] += membership * high
         sums[first + _INSIDE] += inside
@@ -228,17 +232,22 @@ class Sweeper:
         return self.refit(image, bells._replace(floor=bells.peaks[0] - min(2 * reach**2, NEVER)))[0].means
 
     def refit(
-        self, image: Planes, mixture: Mixture, outliers: float = 1e-7, soft: tuple[bool, ...] = (False, False)
+        self,
+        image: Planes,
+        mixture: Mixture,
+        outliers: float = 1e-7,
+        soft: tuple[bool, ...] = (False, False),
+        tail: float = 0.0,
     ) -> tuple[Mixture, np.ndarray]:
         """The mixture that suits the memberships, with that share of outliers, and each class's pixels.
 
-        `soft` says for each limit whether values fade into it.
+        `soft` says for each limit whether values fade into it. Within `tail` of it, no pixel is an outlier to
+        its nearest class.
         """
         classes, features = mixture.means.shape
-        arguments = image, _for_kernel(mixture), self.memberships, self.grid.counted
-        sums = self.grid.run(_gather, *arguments, sums=classes * (_DIFFERENCES + features)).reshape(
-            classes, -1
-        )
+        arguments = image, (_for_kernel(mixture), tail), self.memberships, self.grid.counted
+        sums = self.grid.run(_gather, *arguments, work=classes, sums=classes * (_DIFFERENCES + features))
+        sums = sums.reshape(classes, -1)
         inliers = sums[:, _INLIERS] + 1e-3
         shifts = sums[:, _DIFFERENCES:] / inliers[:, None]
         scatter = np.maximum(sums[:, _SQUARES] - inliers * (shifts**2).sum(1), 0) / features

@@ -59,7 +59,9 @@ def examine(source: Source, options: Options) -> Correction:
     found = _shaded(study, classes or max(2, study.search.count()), zero, flatten, bias_field)
     correction = Correction(source.shape, tuple(fill.brightness for fill in aside))
     if aside:
-        correction = replace(correction, zone=np.max([fill.cells * np.uint8(1) + fill.covered for fill in aside], 0))
+        correction = replace(
+            correction, zone=np.max([fill.cells * np.uint8(1) + fill.covered for fill in aside], 0)
+        )
     if found.field is not None or found.background is not None:
         limits = overview.limits() if study.scene.channels == 1 else correction.limits
         correction = replace(correction, limits=limits, **_lattice(study, found, zero))
@@ -112,13 +114,16 @@ def _zero(study: Study, bias_field: bool) -> np.ndarray:
 def _shaded(study: Study, classes: int, zero: np.ndarray, flatten: bool, bias_field: bool) -> Shaded:
     is_forced = flatten or bias_field
     search = study.search.without_specks(count := min(classes, MOST_SEARCHED) if is_forced else classes)
+    even = search.leader(count)
     if not is_forced and (
-        classes > MOST_SEARCHED or _has_even_ground(study) or search.leader(count).is_obvious
+        classes > MOST_SEARCHED
+        or even.is_obvious
+        or (_has_even_ground(study) and even.clarity > constants.CLEAR)
     ):
-        return Shaded(search.leader(count))
+        return Shaded(even)
     # Broad regions bear as much blur as their noise calls for. Small objects do not.
     on = functools.partial(Backgrounds, search, count, study.features @ zero)
-    blurred, sharp = search.leader(count).values, search.picture.smoothed(constants.BLURS[0])
+    blurred, sharp = even.values, search.picture.smoothed(constants.BLURS[0])
     if bias_field and not flatten:
         return on(blurred).best_field()
     fields = [] if blurred is sharp else [on(blurred).best_field()]

@@ -135,7 +135,7 @@ class Overview:
         for axis in (1, 2):
             lines, is_valid = brightness.swapaxes(axis, 0), valid.swapaxes(axis, 0)
             steps = abs(lines[1:] - lines[:-1]) * (is_valid[1:] & is_valid[:-1])
-            is_step = (steps > 2 * median_of(steps[::3].ravel())).mean((1, 2)) > constants.STRAIGHT
+            is_step = (steps > 2 * median_of(steps[::3][steps[::3] > 0])).mean((1, 2)) > constants.STRAIGHT
             for way in (1, -1):
                 ends = np.flatnonzero(is_step[::way][: int(constants.SURROUND * len(lines))])
                 if not len(ends := ends[ends >= _THINNEST_MARGIN]):
