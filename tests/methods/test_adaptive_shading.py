@@ -176,3 +176,14 @@ def test_a_dim_ground_of_few_grey_levels_does_not_pass_for_a_drawing():
     haze = ndimage.gaussian_filter(60.0 * cells, 20)
     image = (2 + haze + ndimage.gaussian_filter(50.0 * cells, 2.5)).round().astype(np.uint8)
     assert accuracy(segment(image, 2), cells) > 0.95
+
+
+def test_a_model_knows_the_impulses_of_an_image_that_it_brings_to_its_exposure():
+    truth = blobs((150, 150), 3, 8)
+    first, second = (
+        with_impulses(gain * (50 + 60 * truth) + np.random.default_rng(seed).normal(0, 4, truth.shape), 0.3)
+        for seed, gain in enumerate([1, 0.9])
+    )
+    result = segment(second, model=segment(first, 3, bias_field=True).model)
+    assert "exposure" in result.estimates
+    assert accuracy(result, truth) > 0.97

@@ -62,8 +62,14 @@ def examine(source: Source, options: Options) -> Correction:
         correction = replace(
             correction, zone=np.max([fill.cells * np.uint8(1) + fill.covered for fill in aside], 0)
         )
-    if found.field is not None or found.background is not None:
-        limits = overview.limits() if study.scene.channels == 1 else correction.limits
+    is_shaded, is_matched = (
+        found.field is not None or found.background is not None,
+        model and model.shared.get("match"),
+    )
+    limits = (
+        overview.limits() if study.scene.channels == 1 and (is_shaded or is_matched) else correction.limits
+    )
+    if is_shaded:
         correction = replace(correction, limits=limits, **_lattice(study, found, zero))
     if is_unasked and len(found.classes) == 2 and found.classes.is_clear and source.shape[0] > 1:
         labels = study.picture.sampled(found.classes.labels[None])[0]
@@ -74,9 +80,11 @@ def examine(source: Source, options: Options) -> Correction:
     correction = replace(
         correction, shared=shared, estimates=_estimates(study, found, correction, shared, match)
     )
-    if model and model.shared.get("match"):
-        return exposed(correction, model.shared, _sampled(study, correction)[1])
-    return correction
+    if not (model and is_matched):
+        return correction
+    # Impulses stay at the limits where the model knows them.
+    limits = np.where(np.equal(limits, model.scale.extremes), limits, Correction.limits).tolist()
+    return exposed(correction, model.shared, _on_level_ground(study, correction), limits)
 
 
 def _study(overview: Overview, bias_field: bool) -> Study | None:
@@ -172,14 +180,25 @@ def _lattice(study: Study, found: Shaded, zero: np.ndarray) -> dict[str, Any]:
     return {"lattice": np.array([1 + 0 * background, -background * per_channel(unit)]), "pivots": black}
 
 
-def _sampled(study: Study, correction: Correction) -> tuple[np.ndarray, np.ndarray]:
+def _sampled(
+    study: Study, correction: Correction, planes: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The picture's (sample, channel) values in the image's own units, before the correction and after it."""
     picture = study.picture
-    values = study.scene.scale.to_own(picture.sampled(picture.values).T.astype(float))
+    values = study.scene.scale.to_own(
+        picture.sampled(picture.values if planes is None else planes).T.astype(float)
+    )
     if correction.lattice is None:
         return values, values
     gains, offsets = (picture.sampled(part + 0 * picture.values).T for part in correction.lattice)
     return values, (values - correction.pivots) * gains + offsets + correction.pivots
+
+
+def _on_level_ground(study: Study, correction: Correction) -> np.ndarray:
+    """The corrected sample without its noise and the mixed pixels on slopes, which would pass for another exposure."""
+    blurred = study.picture.smoothed(constants.BLURS[1])
+    steepness = study.picture.steepness(blurred)
+    return _sampled(study, correction, blurred)[1][steepness <= median_of(steepness)]
 
 
 def _classes(study: Study, found: Shaded, correction: Correction) -> dict[str, Any]:

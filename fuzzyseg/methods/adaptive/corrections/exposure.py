@@ -13,6 +13,7 @@ import numpy as np
 
 from fuzzyseg.engine.correction import Correction
 from fuzzyseg.methods.adaptive import constants
+from fuzzyseg.methods.adaptive.division import nearest
 
 _GAIN_ROUNDS = 20
 
@@ -35,16 +36,13 @@ def _gain(values: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """The one factor, found from 1, that brings (sample, channel) values closest to their nearest levels."""
     gain = 1.0
     for _ in range(_GAIN_ROUNDS):
-        nearest = levels[(np.square(levels).sum(1) - 2 * gain * values @ levels.T).argmin(1)]
-        power = np.square(nearest).sum(1)
-        ratios = (values * nearest).sum(1) / np.maximum(power, 1e-30)
-        order = ratios.argsort()  # a weighted median, since the pixels on edges are mixtures
-        middle = ratios[order[power[order].cumsum().searchsorted(power.sum() / 2)]]
-        gain = 1 / middle if middle > 0 else gain
+        wanted = levels[nearest(gain * values.T, levels)]
+        products = (values * wanted).sum()
+        gain = np.square(wanted).sum() / products if products > 0 else gain
     return np.full(values.shape[1], gain), np.zeros(values.shape[1])
 
 
-def exposed(correction: Correction, model: dict[str, Any], values: np.ndarray) -> Correction:
+def exposed(correction: Correction, model: dict[str, Any], values: np.ndarray, limits: Any) -> Correction:
     """The correction, carried on to the model's exposure. `values` are a sample of the corrected image."""
     is_by_gain = model["match"] == "gain"
     gains, offsets = (
@@ -56,9 +54,7 @@ def exposed(correction: Correction, model: dict[str, Any], values: np.ndarray) -
     lattice = lattice * gains[:, None, None, None]
     lattice[1] += (offsets + (gains - 1) * correction.pivots)[:, None, None, None]
     estimates = correction.estimates | {"exposure": {"gain": gains.tolist(), "offset": offsets.tolist()}}
-    return replace(
-        correction, lattice=lattice.astype(np.float32), limits=Correction.limits, estimates=estimates
-    )
+    return replace(correction, lattice=lattice.astype(np.float32), limits=limits, estimates=estimates)
 
 
 def pooled(images: list[dict[str, Any]]) -> tuple[dict[str, Any], list[tuple[np.ndarray, np.ndarray]]]:
