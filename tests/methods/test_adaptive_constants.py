@@ -71,8 +71,16 @@ def test_a_value_that_is_also_strewn_over_the_rest_is_no_fill(share, is_fill):
 
 @pytest.mark.parametrize(("length", "is_margin"), [(65, False), (85, True)])
 def test_a_step_has_to_run_along_most_of_a_line_to_end_a_margin(length, is_margin):
-    image = np.where((Y < 10) & (X < length), 20, 100) + normal(2, X.shape) + 30 * (Y > 50)
+    image = np.where((Y < 10) & (length > X), 20, 100) + normal(2, X.shape) + 30 * (Y > 50)
     assert (Overview.of(Frame(image[None, None]), X.size).fill() is not None) == is_margin
+
+
+@pytest.mark.parametrize(("share", "directions"), [(0.12, 1), (0.3, 2)])
+def test_a_direction_of_colour_is_kept_if_it_holds_a_fifth_of_some_gap(share, directions):
+    truth = X * 3 // 100
+    colours = 100 * np.array([[-1, 0, 1], [0, np.sqrt(share / (1 - share)), 0]])
+    result = segment(colours[:, truth] + normal(8, (2, *X.shape)), 3, channel_axis=0, as_is=True)
+    assert len(result.model.fit.statistics["start"]["metric"]) == directions
 
 
 @pytest.mark.parametrize(("shift", "match"), [(25, None), (40, "levels")])

@@ -1,6 +1,7 @@
 """What is in an image without being one of its classes, and images whose tone or colour misleads."""
 
 import imageio.v3 as iio
+import nibabel
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -163,3 +164,32 @@ def test_a_bright_marker_does_not_pass_for_a_skewed_tone(radius):
     truth, marker = TRUTH[:100, :100], np.hypot(X - 25, Y - 50)[:100, :100] < radius
     labels = segment(np.where(marker, 600, 100 * truth) + normal(5, truth.shape), 2).labels
     assert agreement(labels, truth + 1, ~marker) > 0.995
+
+
+@pytest.mark.parametrize("added", ["bright rim", "unrelated and smooth", "noise"])
+def test_an_added_channel_does_not_choose_other_classes(added):
+    layers = ndimage.gaussian_filter(normal(1), 4)
+    truth = np.digitize(layers / layers.std(), [-1.5, -0.8, 0.3])
+
+    def scan(levels, sigma, seed):
+        return ndimage.gaussian_filter(np.array(levels, float)[truth], 0.7) + normal(sigma, seed=seed)
+
+    own, mask = scan([0, 45, 95, 130], 8, 1), truth > 0
+    other = {
+        "bright rim": scan([0, 2000, 900, 650], 60, 2),
+        "unrelated and smooth": ndimage.gaussian_filter(normal(1, seed=2), 8),
+        "noise": normal(1, seed=2),
+    }[added]
+    alone = segment(own, 3, mask=mask).labels
+    both = segment(np.stack([own, other]), 3, mask=mask, channel_axis=0, own_channels=1).labels
+    assert agreement(both, truth, mask) > agreement(alone, truth, mask) - 0.01 > 0.9
+
+
+def test_a_second_contrast_with_bright_fluid_does_not_spoil_a_brain(real_data):
+    files = (real_data / f"brainweb3d/t1_z084-115{end}.nii.gz" for end in ("", ".truth"))
+    t1, truth = (np.asarray(nibabel.load(path).dataobj).T[8:24] for path in files)
+    t2 = ndimage.gaussian_filter(np.array([0.0, 1500, 900, 650])[truth], 0.7) + normal(60, truth.shape)
+    both = segment(np.stack([t1, t2]), 3, mask=truth > 0, channel_axis=0, own_channels=1).labels
+    assert agreement(both, truth, truth > 0) > agreement(
+        segment(t1, 3, mask=truth > 0).labels, truth, truth > 0
+    )

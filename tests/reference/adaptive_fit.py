@@ -63,11 +63,16 @@ def least_blur(x, clean, space, gains, labels):
 
 
 def colour_metric(rest, seeds, gains):
-    """Whitens the spread within classes, and keeps the directions in which their centres differ."""
+    """Whitens the spread within classes, and keeps the fewest directions that leave most of every gap."""
     variances, axes = np.linalg.eigh((rest * gains) @ (rest * gains).T / rest.shape[1])
     variances += variances.mean() / 10 + 0.25
     whiten = (axes * np.sqrt(np.exp(np.log(variances).mean()) / variances)).T * gains.T
-    return np.linalg.svd((seeds - seeds.mean(0)) @ whiten.T)[2][: len(seeds) - 1] @ whiten
+    directions = np.linalg.svd((seeds - seeds.mean(0)) @ whiten.T)[2]
+    gaps = distances(whiten @ seeds.T, seeds @ whiten.T)
+    metrics = (directions[:count] @ whiten for count in range(1, len(directions) + 1))
+    return next(
+        each for each in metrics if (distances(each @ seeds.T, seeds @ each.T) >= 0.8 * gaps - 1e-9).all()
+    )
 
 
 def start_from(x, clean, space, gains, labels):

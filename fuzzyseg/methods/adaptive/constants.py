@@ -71,6 +71,8 @@ STEEP = 0.15
 """Of the mean squared gradient: the slope on which a pixel counts half towards its class's seed."""
 
 # The likelihood
+SLIGHT = 0.2
+"""The share of the squared gap between any two classes that may lie in the directions of colour left out."""
 OWN_SPREAD = 0.4
 """How far a class's variance follows its own pixels. All the way, a broad class takes its neighbour's rim."""
 WIDEST_GAP = 9.0

@@ -40,6 +40,7 @@ class Start(NamedTuple):
 
 def from_search(study: Study, classes: int, finds_specks: bool) -> Start:
     """With at most `classes` classes."""
+    study = study.for_classes(classes)
     probe, search = study.probe, study.search.without_specks(classes) if finds_specks else study.search
     found, picture = search.at_most(classes), search.picture
     weights = probe.weights * picture.at_pixels(
@@ -107,15 +108,28 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
         steepness = np.maximum(((after - here) * (here - before)).sum(1), 0).sum(0)
         level = weights / (1 + steepness / (constants.STEEP * steepness @ weights + 1e-9))
         seeds = untoned(class_means(curved, level, labels), study.tone)
-    metric = np.eye(1)
-    if len(here) > 1:
-        residuals = tamed(here - seeds.T[:, labels]) * study.gains
-        variances, axes = np.linalg.eigh((residuals * weights) @ residuals.T)
-        variances += variances.mean() / 10 + _LEAST_VARIANCE
-        metric = (axes * np.sqrt(np.exp(np.log(variances).mean()) / variances)).T * study.gains.T
-        # Only the directions in which the centres differ can tell the classes apart.
-        metric = np.linalg.svd((seeds - seeds.mean(0)) @ metric.T)[2][: max(len(seeds) - 1, 1)] @ metric
+    metric = np.eye(1) if len(here) == 1 else _metric(study, tamed(here - seeds.T[:, labels]), weights, seeds)
     return _at(study, width, seeds, metric, weights)
+
+
+def _metric(study: Study, residuals: np.ndarray, weights: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    gains = study.gains
+    if (
+        study.scene.scale.own_channels
+    ):  # added ones share no unit, and one with little noise may still vary much
+        deviations = np.sqrt(np.square(residuals) @ weights + _LEAST_VARIANCE)
+        gains = (deviations.min() / deviations)[:, None]
+    residuals = residuals * gains
+    variances, axes = np.linalg.eigh((residuals * weights) @ residuals.T)
+    variances += variances.mean() / 10 + _LEAST_VARIANCE
+    whitening = (axes * np.sqrt(np.exp(np.log(variances).mean()) / variances)).T * gains.T
+    # Only the directions in which centres differ tell the classes apart. Along others, they would only drift.
+    centers = (seeds - seeds.mean(0)) @ whitening.T
+    directions = np.linalg.svd(centers, full_matrices=False)[2]
+    along = centers @ directions.T
+    squares = np.square(along[:, None] - along).cumsum(-1)
+    is_enough = (squares >= (1 - constants.SLIGHT) * squares[..., -1:]).all((0, 1))
+    return directions[: is_enough.argmax() + 1] @ whitening
 
 
 def _width(study: Study, labels: np.ndarray, weights: np.ndarray) -> float:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 
 import numpy as np
 
 from fuzzyseg.engine.scene import Scene
+from fuzzyseg.methods.adaptive.division import MOST_SEARCHED
 from fuzzyseg.methods.adaptive.noise import NEVER, Smoothing, measured_and_cleaned, noise_levels
 from fuzzyseg.methods.adaptive.picture import Picture, reduced, tamed
 from fuzzyseg.methods.adaptive.probe import Probe
@@ -44,6 +46,7 @@ class Study:
         self.gains = (trusted.min() / trusted)[:, None]
         """They give every channel the same noise."""
         self._smoothed: dict[float, Planes] = {}
+        self._searched_channels = scene.channels
 
     def flatness(self, lag: int) -> float:
         """The share of pixels that equal the one `lag` further on."""
@@ -74,9 +77,10 @@ class Study:
     @functools.cached_property
     def features(self) -> np.ndarray:
         """(feature, channel): a few mixtures that hold most of the signal. Loud channels count for less."""
-        gains = np.minimum(2 * self.gains, 1)
-        if len(gains) <= _MOST_FEATURES:
-            return np.diagflat(gains).astype(np.float32)
+        gains, count = np.minimum(2 * self.gains, 1), self._searched_channels
+        gains[count:] = 0
+        if count <= _MOST_FEATURES:
+            return np.diagflat(gains)[:count].astype(np.float32)
         values = toned(self.picture.sampled(self.picture.values), self.tone) * gains
         values -= values.mean(1, keepdims=True)
         return (np.linalg.eigh(values @ values.T)[1][:, -_MOST_FEATURES:] * gains).T.astype(np.float32)
@@ -88,6 +92,17 @@ class Study:
             return Search(picture)
         values = np.tensordot(self.features, toned(picture.values, self.tone), 1)
         return Search(Picture(values, picture.valid, picture.spacing))
+
+    def for_classes(self, classes: int) -> Study:
+        """Where the image's own channels show all the classes, added ones may refine them but not choose others."""
+        own = self.scene.scale.own_channels
+        if not own or own == self._searched_channels or classes > MOST_SEARCHED:
+            return self
+        narrowed = copy.copy(self)
+        narrowed._searched_channels = own
+        for name in ("features", "search"):
+            vars(narrowed).pop(name, None)
+        return narrowed if narrowed.search.count(classes) == classes else self
 
     def exact_levels(self, most: int) -> np.ndarray | None:
         """The distinct (level, channel) values of a noise-free image, if it has no more than `most`."""

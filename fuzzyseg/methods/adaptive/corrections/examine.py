@@ -55,6 +55,7 @@ def examine(source: Source, options: Options) -> Correction:
         aside.append(fill)
         overview, study = overview.without(fill.cells), rest
 
+    study = study.for_classes(classes) if classes else study
     zero = _zero(study, bias_field)
     found = _shaded(study, classes or max(2, study.search.count()), zero, flatten, bias_field)
     correction = Correction(source.shape, tuple(fill.brightness for fill in aside))

@@ -126,7 +126,7 @@ class Overview:
     def _roughness(self, cells: np.ndarray) -> float:
         """The share of them that differ from the next."""
         is_rough = cells[..., 1:] & (self.lowest[..., 1:] != self.highest[..., :-1])
-        return np.count_nonzero(is_rough) / max(np.count_nonzero(cells), 1)
+        return np.count_nonzero(is_rough) / (np.count_nonzero(cells) or 1)
 
     def _margins(self) -> Fill | None:
         """Strips along the image's edges that end in a straight step, whatever they hold."""
