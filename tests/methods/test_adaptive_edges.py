@@ -1,5 +1,6 @@
 """Memberships that claim as many errors as there are, partial volumes, and thin things."""
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
@@ -72,3 +73,19 @@ def test_thin_vessels_survive_beside_a_broad_region_in_correlated_noise():
     noise = ndimage.gaussian_filter(normal(1, x.shape), 0.8)
     labels = segment((vessels | (np.hypot(x - 50, y - 100) < 45)) + noise / noise.std() / 6, 2).labels
     assert np.mean(labels[vessels] == 2) > 0.9
+
+
+@pytest.mark.parametrize(("blur", "sigma"), [(0.5, 2), (0.8, 2), (0.8, 5)])
+def test_a_thin_class_does_not_cost_a_blurred_brain_its_two_tissues(real_data, blur, sigma):
+    truth = np.asarray(nibabel.load(real_data / "brainweb3d" / "t1_z084-115.truth.nii.gz").dataobj).T
+    shares = np.array([ndimage.gaussian_filter(1.0 * (truth == k), blur) for k in range(4)])
+    result = segment(np.tensordot([0, 30, 85, 110], shares, 1) + normal(sigma, truth.shape), 4)
+    assert np.sqrt(np.mean((result.partial_volumes - shares)[:, truth > 0] ** 2)) < 0.08
+
+
+@pytest.mark.parametrize("classes", [3, "auto"])
+@pytest.mark.parametrize(("blur", "sigma"), [(0, 5), (0, 8), (1, 8)])
+def test_the_outline_between_two_classes_is_not_a_third(blur, sigma, classes):
+    truth = blobs((200, 200), 2, 12)
+    result = segment(ndimage.gaussian_filter(40.0 * truth, blur) + normal(sigma, truth.shape, 0), classes)
+    assert np.count_nonzero(result.sizes) == 2

@@ -43,23 +43,42 @@ class Candidate:
         return self.clarity + constants.PEAKS * min(max(self.division.saving, 0), 0.5)
 
     @functools.cached_property
-    def real_classes(self) -> int:
-        """Those that are more than the slope between two others."""
+    def _levelness(self) -> np.ndarray:
+        """The share of each class that lies on no slope, over that of the class with the second most."""
         if not 2 < len(self) <= MOST_SEARCHED:
-            return len(self)
+            return np.ones(len(self))
         centers, labels = self.division.centers, self.sampled_labels
         squared_gaps = np.sort(((centers[:, None] - centers) ** 2).sum(-1))[:, 1]
         is_level = self._judge.steepness < constants.LEVEL * squared_gaps[labels]
-        shares = class_means(is_level[None], self._judge.picture.weights, labels, len(self))[:, 0]
-        return int(np.count_nonzero(shares >= np.sort(shares)[-2] / 10))
+        shares = class_means(is_level[None], self._judge.picture.weights, labels, len(self))[:, 0] + 1e-9
+        return shares / np.sort(shares)[-2]
+
+    @property
+    def real_classes(self) -> int:
+        """Those that are more than the slope between two others."""
+        return int(np.count_nonzero(self._levelness >= 1 / 10))
+
+    @property
+    def is_solid(self) -> np.ndarray:
+        """For each class, whether it is neither small, nor the steepest and largely a slope."""
+        is_slope = (self._levelness < 1 / 3) & (self._levelness == self._levelness.min())
+        return (self.division.shares > constants.SPECK) & ~is_slope
 
     @functools.cached_property
     def is_obvious(self) -> bool:
         """Whether its classes are so large and so far apart that no rival is worth trying."""
+        return self.division.is_resolved and bool(self.is_solid.all())
+
+    def replaces(self, other: Candidate) -> bool:
+        """Whether it does better with fewer classes. It may merge small ones, and a slope if it does much better."""
+        is_far_better = self.score > other.score + constants.FIRST_PRICE
+        kept = other.division.centers[
+            other.is_solid if is_far_better else other.division.shares > constants.SPECK
+        ]
         return (
-            self.least_share > constants.SPECK
-            and self.division.is_resolved
-            and self.real_classes == len(self)
+            self.score > other.score
+            and self.division.gaps().min() > constants.SMOOTHED_GAP
+            and len(set(self.division.assign(kept.T))) == len(kept)
         )
 
     @property
@@ -150,18 +169,17 @@ class Search:
     def at_most(self, classes: int) -> Candidate:
         """The leader, or one with fewer classes if the picture has no more."""
         found = self.leader(classes)
-        if found.division.is_resolved or classes > MOST_SEARCHED:
+        if classes > MOST_SEARCHED or (
+            found.division.is_resolved and (found.is_obvious or found.least_share < constants.SPECK)
+        ):
             return found
         # The best cut of mere noise takes off a tail. Under heavy noise, two classes show before all of them do.
         if found.score < constants.FIRST_PRICE:
             halves = self.leader(2)
             if halves.score < constants.FIRST_PRICE / (1 + (halves.least_share > constants.SURROUND)):
                 return self.leader(1)
-        if found.least_share < constants.SPECK:
-            for fewer in map(self.leader, range(classes - 1, 1, -1)):
-                if fewer.score > found.score and fewer.division.gaps().min() > constants.SMOOTHED_GAP:
-                    return fewer
-        return found
+        fewer = () if found.is_solid.all() else map(self.leader, range(classes - 1, 1, -1))
+        return next((each for each in fewer if each.replaces(found)), found)
 
     def supports(self, classes: int) -> bool:
         """Whether the picture clearly has that many classes, none of them small."""

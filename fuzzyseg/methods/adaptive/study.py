@@ -98,11 +98,22 @@ class Study:
         own = self.scene.scale.own_channels
         if not own or own == self._searched_channels or classes > MOST_SEARCHED:
             return self
-        narrowed = copy.copy(self)
-        narrowed._searched_channels = own
-        for name in ("features", "search"):
-            vars(narrowed).pop(name, None)
+        narrowed = self._with(_searched_channels=own)
         return narrowed if narrowed.search.count(classes) == classes else self
+
+    def shows(self, classes: int) -> bool:
+        found = self.search.at_most(classes)
+        return len(found) == classes and found.is_clear
+
+    def untoned(self) -> Study:
+        return self._with(tone=None)
+
+    def _with(self, **changes: object) -> Study:
+        """A copy that searches anew."""
+        other = copy.copy(self)
+        kept = {name: value for name, value in vars(self).items() if name not in ("features", "search")}
+        other.__dict__ = kept | changes
+        return other
 
     def exact_levels(self, most: int) -> np.ndarray | None:
         """The distinct (level, channel) values of a noise-free image, if it has no more than `most`."""
