@@ -94,6 +94,12 @@ def test_a_model_treats_a_ground_as_its_own_images_did():
         assert np.mean(labels == RINGS.clip(0, 2) + (classes == 4)) > 0.998
 
 
+def test_the_darkest_pixel_at_the_tip_of_a_mask_is_not_a_stuck_line():
+    mask, image = abs(Y - 75) + abs(X - 85) <= 75, 100 + 60 * TRUTH + normal(8)
+    image[0, 85] = 0
+    np.testing.assert_array_equal(segment(image, 2, mask=mask).labels > 0, mask)
+
+
 def test_a_clipped_background_is_not_a_fill():
     truth = blobs(TRUTH.shape, 3, 7)
     assert segment((90.0 * truth - 10 + normal(8)).clip(0).round(), 2).labels.all()
@@ -108,6 +114,16 @@ def test_far_off_specks_take_no_class_unless_there_is_one_to_spare(intruder):
     np.testing.assert_allclose(result.centers, [200, 230], atol=1.5)
     assert np.mean((segment(image, 3).labels == 1) == intruder) > 0.999
     assert np.mean((segment(image, 2, as_is=True).labels == 1) == intruder) > 0.99
+
+
+def test_rare_pores_and_rare_inclusions_each_get_a_class_on_a_mottled_ground():
+    spots, mottle = np.hypot(Y % 75 - 30, X % 85 - 40) < 4, ndimage.gaussian_filter(normal(1), 3)
+    truth = 1 + spots * np.where(X < 85, -1, 1)
+    image = (
+        ndimage.gaussian_filter(120 + 33.0 * (truth - 1), 1) + 3.6 * mottle / mottle.std() + normal(1, seed=4)
+    )
+    labels = segment(image, 3).labels
+    assert all(agreement(labels, truth + 1, truth == k) > 0.8 for k in range(3))
 
 
 def test_lone_bright_pixels_are_a_class_if_there_is_nothing_else():

@@ -134,20 +134,25 @@ def even(x, classes):
 
 
 def divisions(x, classes):
-    """The even one; and one class fewer, plus the dark tail, the bright tail or the widest gap."""
+    """The even one; and fewer classes, plus the dark tail, the bright tail, the widest gap or both tails."""
     x = binned(x)
     yield even(x, classes)
     parent, view = even(x, classes - 1), principal(x)[0]
-    for side in (view, -view):
+
+    def with_tail(division, side):
         ends = np.quantile(side, [0.001, 0.003, 0.01, 0.03, 0.1, 0.2], method="inverted_cdf")
-        starts = [np.where(side <= end, classes, parent.labels) for end in ends]
-        yield settled(x, min(starts, key=lambda labels: Division(x, labels).cost(1)), 0.7)
+        starts = [np.where(side <= end, classes, division.labels) for end in ends]
+        return settled(x, min(starts, key=lambda labels: Division(x, labels).cost(1)), 0.7)
+
+    yield from (with_tail(parent, view), with_tail(parent, -view))
     if parent.count > 1:
         levels = np.sort(class_means(view[None], parent.labels)[:, 0])
         low, high = max(itertools.pairwise(levels), key=np.ptp)
         yield settled(
             x, np.where(abs(view - (low + high) / 2) < (high - low) / 4, classes, parent.labels), 0.7
         )
+        both = with_tail(with_tail(even(x, classes - 2), view), -view)
+        yield from [both] * bool(both.least_gap() > 4)
 
 
 # The score

@@ -157,12 +157,15 @@ class Cloud:
         return self.settled(min(options, key=lambda labels: Division(self, labels).cost()), constants.RARITY)
 
     def divisions(self, classes: int) -> list[Division]:
-        """The even one, and those that give one class to the dark tail, the bright tail or the widest gap."""
+        """The even one, and those that give a class to the dark tail, the bright tail, the widest gap or each tail."""
         found = [self.even(classes)]
         if 1 < classes <= MOST_SEARCHED:
             parent = self.even(classes - 1)
             found += [self._with_tail(parent, sign * self.views[0]) for sign in (1, -1)]
-            found += [self._with_middle(parent)] if len(parent) > 1 else []
+            if len(parent) > 1:
+                dark = self._with_tail(self.even(classes - 2), self.views[0])
+                both = self._with_tail(dark, -self.views[0])
+                found += [self._with_middle(parent), *[both] * bool(both.gaps().min() > constants.PEAKED)]
         return found
 
     def _with_middle(self, parent: Division) -> Division:

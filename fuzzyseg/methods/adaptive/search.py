@@ -21,6 +21,7 @@ class Candidate:
     def __init__(self, judge: Judge, values: np.ndarray, division: Division) -> None:
         self._judge, self.values, self.division = judge, values, division
         self.least_share = float(division.shares.min())
+        self.large_classes = np.count_nonzero(division.shares > constants.SPECK)
 
     def __len__(self) -> int:
         return len(self.division)
@@ -64,17 +65,21 @@ class Candidate:
         is_slope = (self._levelness < 1 / 3) & (self._levelness == self._levelness.min())
         return (self.division.shares > constants.SPECK) & ~is_slope
 
+    @property
+    def is_tail(self) -> np.ndarray:
+        """For each class, whether it is small and no peak of the histogram."""
+        return (self.division.shares <= constants.SPECK) & (self.division.gaps().min(1) <= constants.PEAKED)
+
     @functools.cached_property
     def is_obvious(self) -> bool:
         """Whether its classes are so large and so far apart that no rival is worth trying."""
         return self.division.is_resolved and bool(self.is_solid.all())
 
     def replaces(self, other: Candidate) -> bool:
-        """Whether it does better with fewer classes. It may merge small ones, and a slope if it does much better."""
+        """Whether it does better with fewer classes. It may merge a small tail; if much better, any that is not solid."""
         is_far_better = self.score > other.score + constants.FIRST_PRICE
-        kept = other.division.centers[
-            other.is_solid if is_far_better else other.division.shares > constants.SPECK
-        ]
+        is_kept = other.is_solid if is_far_better else ~other.is_tail
+        kept = other.division.centers[is_kept]
         return (
             self.score > other.score
             and self.division.gaps().min() > constants.SMOOTHED_GAP

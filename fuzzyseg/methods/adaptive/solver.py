@@ -77,8 +77,8 @@ class Adaptive(Solver):
                 linear, is_linear=True, keeps_outliers=True
             )  # there is nothing to see but lone pixels
             start = from_search(study, classes, False)
-        elif study.tone and 1 < len(start.seeds) < classes and (plain := study.untoned()).shows(classes):
-            study, start = plain, from_search(plain, classes, corrects)  # the curve had merged two
+        elif (plain := study.untoned_for(classes)) is not study:
+            study, start = plain, from_search(plain, classes, corrects)
         elif study.tone and start.width > constants.WIDTHS[1]:
             # Where noise and not blur makes the doubt, the sweeps need the curve that evens it out too.
             tone, study = study.tone, Study(toned_scene(linear, study.tone), is_linear=True)

@@ -101,12 +101,16 @@ class Study:
         narrowed = self._with(_searched_channels=own)
         return narrowed if narrowed.search.count(classes) == classes else self
 
-    def shows(self, classes: int) -> bool:
+    def untoned_for(self, classes: int) -> Study:
+        """Edges among bright classes can pass for roughness. The curve is dropped if it merges those classes."""
+        if not self.tone or not 2 < classes <= MOST_SEARCHED:
+            return self
         found = self.search.at_most(classes)
-        return len(found) == classes and found.is_clear
-
-    def untoned(self) -> Study:
-        return self._with(tone=None)
+        if len(found) == 1 or found.large_classes == classes:
+            return self
+        rival = (plain := self._with(tone=None)).search.at_most(classes)
+        is_fuller = (len(rival), rival.large_classes) > (len(found), found.large_classes)
+        return plain if is_fuller and rival.is_clear else self
 
     def _with(self, **changes: object) -> Study:
         """A copy that searches anew."""

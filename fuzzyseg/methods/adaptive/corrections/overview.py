@@ -167,7 +167,8 @@ class Overview:
             touched = ((lowest == value) | (highest == value)) & valid
             lines = np.zeros_like(touched)
             for axis in np.flatnonzero(np.array(valid.shape) > 8):
-                lines |= (touched | ~valid).all(axis, keepdims=True) & rim.any(axis, keepdims=True)
+                is_long = np.count_nonzero(touched, axis, keepdims=True) > 8  # not the tip of a mask
+                lines |= (touched | ~valid).all(axis, keepdims=True) & rim.any(axis, keepdims=True) & is_long
             if not (lines := lines & touched).any() and np.count_nonzero(touched & rim) < rim.sum() / 8:
                 continue
             free = valid & ~touched
