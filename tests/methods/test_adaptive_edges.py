@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from fuzzyseg import segment
-from tests.images import blobs
+from tests.images import blobs, noisy, quadrants
 
 
 def normal(sigma, shape, seed=5):
@@ -29,6 +29,12 @@ def test_memberships_claim_about_as_many_errors_as_there_are(size, blur, sigma):
     result = segment(ndimage.gaussian_filter(1.0 * truth, blur) + normal(sigma, truth.shape), truth.max() + 1)
     assert claimed_over_real([result], [truth]) == pytest.approx(1, abs=0.25)
     np.testing.assert_array_equal(result.memberships.argmax(0) + 1, result.labels)
+
+
+def test_a_strong_prior_does_not_spread_doubt_over_broad_regions():
+    truth = quadrants((244, 244))
+    results = [segment(noisy(85 * truth, 50, seed), 4) for seed in range(4)]
+    assert claimed_over_real(results, [truth] * 4) == pytest.approx(1, abs=0.25)
 
 
 def test_memberships_are_honest_on_brain_slices(real_data):

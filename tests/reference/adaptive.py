@@ -120,17 +120,25 @@ def log_likelihoods(y, mixture):
     return np.where(at(y[0], mixture["low"]), np.c_[mixture["at_low"]], inside)
 
 
+def vote_weights(space, prior):
+    nearness = 1 / np.linalg.norm(space.directions * space.spacing, axis=1)
+    return np.array(prior["weights"]) * nearness * min(1, (2 + np.sqrt(2)) / nearness.sum())
+
+
+def on_outline(u, space):
+    labels = u.argmax(0) + 1
+    return (space.around(labels) != labels[:, None])[:, space.is_direction].any(1)
+
+
 def swept(u, y, space, mixture, prior, share=1, everywhere=True):
     """Likelihood times the neighbours' votes. Unless `everywhere`, only pixels on an outline change."""
-    nearness = 1 / np.linalg.norm(space.directions * space.spacing, axis=1)
-    weights = share * np.array(prior["weights"]) * nearness * min(1, (2 + np.sqrt(2)) / nearness.sum())
+    weights = share * vote_weights(space, prior)
     votes = space.around(u)[..., space.is_direction] @ np.r_[weights[::-1], weights]
     if len(prior["kinship"]):
         votes = prior["kinship"] @ votes
     votes += np.c_[prior["favours"]]
     votes = np.maximum(votes, votes.max(0) - prior["most"])
-    labels = u.argmax(0) + 1
-    is_due = (space.around(labels) != labels[:, None])[:, space.is_direction].any(1) | everywhere
+    is_due = on_outline(u, space) | everywhere
     return np.where(is_due, softmax(votes + log_likelihoods(y, mixture), 0), u)
 
 
@@ -145,7 +153,10 @@ def labelled(x, space, statistics):
         u = swept(
             u, y, space, statistics["mixture"], statistics["prior"], share, sweep in (0, len(schedule) - 1)
         )
-    tempered = u ** (1 / edges["temperature"])
+    heard = min(statistics["prior"]["most"] / (2 * vote_weights(space, statistics["prior"]).sum() + 1e-9), 1)
+    tempered = u ** (
+        1 / np.where(on_outline(u, space), edges["temperature"], max(heard * edges["temperature"], 1))
+    )
     return tempered / tempered.sum(0), partial_volumes(u, clean, space, edges)
 
 

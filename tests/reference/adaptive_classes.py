@@ -194,27 +194,31 @@ def outline(space, labels):
     return np.concatenate([(labels[other] != labels)[other >= 0] for other in others]).mean()
 
 
-def real_classes(x, space, division, labels):
+def levelness(x, space, division, labels):
     """A class with next to no level pixels is only the slope between two others."""
     if division.count < 3:
-        return division.count
+        return np.ones(division.count)
     squared_gaps = np.sort(distances(division.centers.T, division.centers), 0)[1]
     is_level = space.steepness(space.blurred(x, 0.6)) < 0.02 * squared_gaps[labels]
-    shares = class_means(is_level[None], labels)[:, 0]
-    return np.count_nonzero(shares >= np.sort(shares)[-2] / 10)
+    shares = class_means(is_level[None], labels)[:, 0] + 1e-9
+    return shares / np.sort(shares)[-2]
 
 
 class Candidate(NamedTuple):
-    real_classes: int
+    levelness: np.ndarray
     score: float
     clarity: float
     division: Division
     labels: np.ndarray
 
     @property
+    def real_classes(self):
+        return np.count_nonzero(self.levelness >= 1 / 10)
+
+    @property
     def is_obvious(self):
         found = self.division
-        return self.real_classes == found.count and found.least_gap() > 6.5 and found.shares.min() > 0.04
+        return self.levelness.min() >= 1 / 3 and found.least_gap() > 6.5 and found.shares.min() > 0.04
 
     @property
     def is_clear(self):
@@ -227,7 +231,7 @@ def scored(x, space, values, division):
     members = labels == np.c_[1 : division.count]
     clarity = explained(x, space, members) - 1.8 * np.sqrt(outline(space, labels)) if len(members) else 0
     score = clarity + 0.2 * np.clip(division.saving, 0, 0.5)
-    return Candidate(real_classes(x, space, division, labels), score, clarity, division, labels)
+    return Candidate(levelness(x, space, division, labels), score, clarity, division, labels)
 
 
 def best(candidates):

@@ -203,7 +203,7 @@ def edges_of(x, clean, space, noise, labels, centers, gap, width):
     order, inner = centers[:, 0].argsort(), class_means(is_same.all((0, 1))[None], labels)[:, 0]
     triples = zip(order, order[1:], order[2:], strict=False) if len(x) == 1 and width < 1 else []
     return {
-        "temperature": np.clip(0.55 + 1.45 / max(gap, 1) + 5.1 * (softness + lone(noise)), 1, 3),
+        "temperature": np.clip(0.55 + 1.45 / max(gap, 1) + 5.1 * softness, 1, 3),
         "pure": inwardness @ clean.T / inwardness.sum(1, keepdims=True),
         "deviation": noise["sigma"] * space.noise_left(0.5) + 1,
         "rims": [(centers[[a, c], 0] + centers[b]) / 2 for a, b, c in triples if inner[b] > 2 / 3],

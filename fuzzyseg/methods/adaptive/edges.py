@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzyseg.core.fuzzy import squared_distance
-from fuzzyseg.core.grid import Grid, Window
+from fuzzyseg.core.grid import Window
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.division import class_means
@@ -16,9 +16,9 @@ from fuzzyseg.methods.adaptive.noise import NEVER, Smoothing
 from fuzzyseg.methods.adaptive.picture import fine_axes, tamed
 from fuzzyseg.methods.adaptive.probe import median_of
 from fuzzyseg.methods.adaptive.study import Study
-from fuzzyseg.methods.adaptive.sweeps import normalise
+from fuzzyseg.methods.adaptive.sweeps import Prior, Sweeper, normalise
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, exp, log, maximum, minimum, sqrt, where
+from fuzzyseg.runtime.lanes import At, Planes, Slots, differ, exp, log, maximum, minimum, sqrt, where
 
 HALO = 2
 """How much further rims and partial volumes look than the sweeps do."""
@@ -56,7 +56,7 @@ class Edges(NamedTuple):
         side, beside = np.nonzero(~is_same[0] & probe.is_even)
         across = centers[around[0, side, beside] - 1] - centers[own[beside]]
         shifts = ((values.T[beside] - centers[own[beside]]) * across).sum(1) / ((across**2).sum(1) + 1e-9)
-        temperature = np.dot(constants.DOUBT, [1, 1 / max(gap, 1), median_of(shifts) + study.noise.lone])
+        temperature = np.dot(constants.DOUBT, [1, 1 / max(gap, 1), median_of(shifts)])
         inwardness = probe.weights * np.exp(4 * _DEPTH * (is_same.mean((0, 1)) - 1))
         pure = np.where(
             np.bincount(own, None, classes)[:, None], class_means(values, inwardness, own, classes), centers
@@ -104,8 +104,12 @@ def without_rims(scene: Scene, image: Planes, smoothed: Planes, rims: np.ndarray
 
 
 @kernel
-def _temper(at: At, work: Slots, sums: Slots, memberships: Planes, exponent: float, valid: Planes) -> None:
-    best = -NEVER
+def _temper(at: At, work: Slots, sums: Slots, memberships: Planes, given: tuple, exponents: tuple) -> None:
+    labels, offsets, valid = given
+    is_edge = valid[at] < 0.0
+    for offset in offsets:
+        is_edge = is_edge | differ(labels, at, at + offset) | differ(labels, at, at - offset)
+    best, exponent = -NEVER, where(is_edge, exponents[0], exponents[1])
     for k in range(memberships.shape[0]):
         work[k] = exponent * log(maximum(memberships[k, at], 1e-37))
         best = maximum(best, work[k])
@@ -114,10 +118,13 @@ def _temper(at: At, work: Slots, sums: Slots, memberships: Planes, exponent: flo
         memberships[k, at] = work[k] * valid[at]
 
 
-def temper(grid: Grid, memberships: Planes, temperature: float) -> Planes:
-    """In place."""
+def tempered(sweeper: Sweeper, temperature: float, prior: Prior) -> Planes:
+    """In place. Within a region, the cap on the neighbours' votes has already made some of the doubt."""
+    grid, memberships = sweeper.grid, sweeper.memberships
     if temperature != 1:
-        grid.run(_temper, memberships, 1 / temperature, grid.valid, work=memberships.shape[0])
+        inner = max(temperature * min(prior.most / (2 * prior.weights.sum() + 1e-9), 1), 1.0)
+        given, exponents = (sweeper.labels, sweeper.offsets, grid.valid), (1 / temperature, 1 / float(inner))
+        grid.run(_temper, memberships, given, exponents, work=memberships.shape[0])
     return memberships
 
 

@@ -76,7 +76,7 @@ class Candidate:
         return self.division.is_resolved and bool(self.is_solid.all())
 
     def replaces(self, other: Candidate) -> bool:
-        """Whether it does better with fewer classes. It may merge a small tail; if much better, any that is not solid."""
+        """Whether it does better with fewer classes. It may merge tails; if far better, all that are not solid."""
         is_far_better = self.score > other.score + constants.FIRST_PRICE
         is_kept = other.is_solid if is_far_better else ~other.is_tail
         kept = other.division.centers[is_kept]

@@ -162,8 +162,10 @@ class Adaptive(Solver):
         return self.labels_and_memberships(fit)[1]
 
     def labels_and_memberships(self, fit: Fit) -> tuple[Planes, Planes]:
-        sweeper, temperature = self._swept(fit), fit.statistics.get("edges", {}).get("temperature", 1)
-        return sweeper.labels, edges.temper(self.grid, sweeper.memberships, temperature)
+        sweeper, stored = self._swept(fit), fit.statistics
+        if "edges" not in stored:
+            return sweeper.labels, sweeper.memberships
+        return sweeper.labels, edges.tempered(sweeper, stored["edges"]["temperature"], self._prior(fit))
 
     def partial_volumes(self, fit: Fit) -> Planes:
         stored, memberships = fit.statistics, self._swept(fit).memberships
@@ -177,6 +179,14 @@ class Adaptive(Solver):
         clean = cleaned(scene, Impurities(**stored["noise"]))
         return edges.partial_volumes(scene, clean, memberships, Edges(**_restored(stored["edges"])))
 
+    def _prior(self, fit: Fit) -> Prior:
+        """A model may meet an image with other axes than its own, and so with other directions."""
+        prior, near = Prior(**_restored(fit.statistics["prior"])), nearness(self.scene)
+        weights = near * (prior.weights if len(prior.weights) == len(near) else prior.strength)
+        return prior._replace(
+            weights=weights, kinship=prior.kinship.reshape(2 * [len(prior.kinship)])
+        )  # even if empty
+
     def _swept(self, fit: Fit) -> Sweeper:
         stored, evidence = fit.statistics, self._evidence
         if "start" not in stored:
@@ -187,7 +197,6 @@ class Adaptive(Solver):
             raise InputError("the model was fitted without `priors`: leave them out, or save it with them")
         scene = toned_scene(self.scene, stored["tone"])
         start, mixture = Start(**_restored(stored["start"])), Mixture(**_restored(stored["mixture"]))
-        prior, near = Prior(**_restored(stored["prior"])), nearness(scene)
         clean, smoothed = self._prepared or _prepare(scene, Impurities(**stored["noise"]), start.width)
         self._prepared = None
         if rims := stored["edges"]["rims"]:
@@ -195,12 +204,10 @@ class Adaptive(Solver):
             scene = replace(scene, image=image)
         sweeper, image = _begun(scene, start, clean, smoothed, evidence)
         del clean, smoothed
-        # A model may meet an image with other axes than its own, and so with other directions.
-        weights = near * (prior.weights if len(prior.weights) == len(near) else prior.strength)
-        prior = prior._replace(kinship=prior.kinship.reshape(2 * [len(prior.kinship)]))  # even if empty
+        prior = self._prior(fit)
         for number, share in enumerate(stored["schedule"]):
             everywhere = number in (0, len(stored["schedule"]) - 1)
-            sweeper.sweep(image, mixture, prior._replace(weights=share * weights), everywhere, evidence)
+            sweeper.sweep(image, mixture, prior._replace(weights=share * prior.weights), everywhere, evidence)
         return sweeper
 
 
