@@ -110,6 +110,15 @@ def test_another_exposure_is_evened_out(model, gain, offset):
     assert result.estimates["gain"] * gain == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize(("grain", "light"), [(7, 1), (13, 1), (7, 0.3), (13, 3)])
+def test_the_grain_of_the_common_class_is_not_taken_for_exposure(grain, light):
+    crack = 1 + (abs(Y - 60 - X // 4) < 1.5).astype(np.uint8)
+    marks = np.where(crack == 2, crack * (X % 40 < 20), strokes(crack))
+    model = fuzzyseg.fit([190 - 40.0 * crack + 10 * noise(0, 1)], scribbles=[marks])
+    result = fuzzyseg.segment(light * (190 - 40.0 * crack + grain * noise(1, 1)), model=model)
+    assert result.estimates["gain"] * light == pytest.approx(1, abs=0.05)
+
+
 def test_a_lesson_in_even_light_serves_in_uneven_light():
     spots = 1 + (np.hypot(Y % 32 - 16, X % 32 - 16) < 9).astype(np.uint8)
     model = fuzzyseg.fit([plain(spots)], scribbles=[strokes(spots, 1)], as_is=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,10 +25,12 @@ _VOTERS = 64  # marked pixels of each class
 _LIKENESS = 0.3  # of a class's variance: the squared distance at which a voter counts an eighth
 _RANKS = 1 / (1 + np.exp(-np.linspace(-4, 4, 33)))  # denser in the tails, where rare classes are
 _SHARE_STEPS = np.array([-6, -4, -3, -2, -1, -0.5, 0.5, 1, 2, 3, 4, 6])  # logarithms of a factor on one share
-_TRIES = ((0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 0, 1), (1, 1, 1))  # whether to shift, stretch and tint
-_CHANGE_PRICE = 0.5  # the weight of a change's logarithm beside that of the misfit
-_SHARE_PRICE = 0.2  # for each step, in a stretch: any one class could be stretched to any other
-_SMALL = 0.02  # a squared misfit or change, as a share of the variance, that does not matter
+# For each way to change an image: the weight of the change's logarithm beside that of the misfit, and the price of
+# each step in a share, as any one class could be scaled to any other.
+_PRICES = {"keep": (0, 0), "shift": (0.5, 0), "relight": (0.35, 0.2), "stretch": (0.5, 0.2)}
+_SMALL = 0.04  # a squared misfit or change, as a share of the variance, that does not matter
+_GAIN_CHANGE = 0.5  # for each squared logarithm: squeezing a bright class into a dark one moves values little
+_SLACK = 0.4  # the logarithm of the factor by which a class's spread may differ at the same exposure
 _LARGEST_CHANGE = 4.0  # beyond this, all cost the same
 _DECISIVENESS = 12.0  # a try weighs exp(-this * cost)
 _PART = 0.15  # the most misfit of an image that lies within the range of one class
@@ -53,7 +56,7 @@ def adapt(fit: Fit, source: Source | None, scale: Scale) -> Fit:
     if source is None or not fit.statistics["exposure"]:
         return replace(fit, estimates={})
     parts: dict[str, Any] = {name: np.array(part) for name, part in fit.statistics["exposure"].items()}
-    gain, offsets = Reference(**parts).exposure(sample_of(source, scale))
+    gain, offsets = Reference(**parts).exposure(sample_of(source, scale), scale)
     offsets = scale.to_own(gain * scale.to_working(0 * offsets) + offsets)
     return replace(fit, estimates={"gain": gain, "offset": offsets.squeeze().tolist()})
 
@@ -130,39 +133,58 @@ class Reference(NamedTuple):
         )
         return cls(shares[..., 0], quantiles, casts, contrast, float(change) / contrast)
 
-    def _mixes(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-        """Each image's quantiles and cast, as it is and with more or less of one class; and that step."""
+    def _mixes(self) -> Iterator[tuple[np.ndarray, np.ndarray, float, float]]:
+        """Each image as it is and with more or less of one class.
+
+        Yields the quantiles, the cast, the size of that step, and the share of the variance that is within classes.
+        """
         widths = np.diff([0, *(_RANKS[1:] + _RANKS[:-1]) / 2, 1])
         for shares, quantiles, casts in zip(self.shares, self.quantiles, self.casts, strict=True):
             order = quantiles.argsort(None, kind="stable")
             order = order[shares[order // len(_RANKS)] > 0]
+            means = quantiles @ widths
+            variances = (quantiles - means[:, None]) ** 2 @ widths
             for steps in [0 * shares, *np.kron(np.eye(len(shares)), _SHARE_STEPS[:, None])]:
                 mix = shares * np.exp(steps) / (shares @ np.exp(steps))
                 weights = np.outer(mix, widths).ravel()[order]
                 ranks = weights.cumsum() - weights / 2
-                yield np.interp(_RANKS, ranks, quantiles.ravel()[order]), mix @ casts, abs(steps.sum())
+                mixed = np.interp(_RANKS, ranks, quantiles.ravel()[order])
+                between = mix @ (means - mix @ means) ** 2
+                yield mixed, mix @ casts, abs(steps.sum()), 1 - between / (between + mix @ variances + 1e-9)
 
-    def exposure(self, sample: np.ndarray) -> Exposure:
+    def exposure(self, sample: np.ndarray, scale: Scale) -> Exposure:
         """For an image with this (pixel, channel) sample: the mean of the cheapest tries at matching a mix."""
         if not len(sample):
             return Exposure(1.0, np.zeros(sample.shape[1]))
         own, cast = _look(sample)
-        quantiles, casts, steps = map(np.array, zip(*self._mixes(), strict=True))
+        quantiles, casts, steps, inner = map(np.array, zip(*self._mixes(), strict=True))
         middle, variances = own[len(own) // 2] + cast, quantiles.var(1) + 1e-6 * self.contrast
         stretch = np.sqrt(variances / (own.var() or variances))
+        # The gaps between classes follow the exposure. The spread within one also follows its grain and shading.
+        slack = np.exp(-_SLACK * inner), np.exp(_SLACK * inner)
+        gains = {"keep": np.ones(len(steps)), "stretch": stretch / stretch.clip(*slack)}
+        zero = scale.to_working(0 * cast).mean()
+        if min(own[0], quantiles.min()) >= zero and own.mean() > zero:  # more light multiplies the values
+            gains["relight"] = (quantiles.mean(1) - zero + 1e-6) / (own.mean() - zero)
+        else:  # it adds to decibels
+            gains["shift"] = gains["keep"]
         costs, tries = [], []
-        for is_shifted, is_stretched, is_tinted in _TRIES:
-            gain = stretch[:, None] ** is_stretched
+        for way, is_tinted in itertools.product(gains, (False, True)):
+            gain, is_shifted = gains[way][:, None], way != "keep"
+            if is_tinted and not is_shifted:
+                continue
             shift = is_shifted * (quantiles.mean(1, keepdims=True) - gain * own.mean())
             tint = is_tinted * (casts - gain * cast)
-            misfit = _power(gain * own + shift - quantiles)
+            loosened = own.mean() + np.outer((stretch / gains[way]).clip(*slack), own - own.mean())
+            misfit = _power(gain * loosened + shift - quantiles)
             if not is_shifted:  # an image may show less of a class than the taught ones did
                 within = _PART * variances + _power(own - own.clip(quantiles[:, :1], quantiles[:, -1:]))
                 misfit = np.where(steps == _SHARE_STEPS[-1], np.minimum(misfit, within), misfit)
             misfit += _power(gain * cast + tint - casts)
             change = _power(gain * own + shift - own) + _power(gain * cast + tint - cast)
-            change = np.minimum(change / self.contrast, _LARGEST_CHANGE) / (_SMALL + self.unevenness)
-            price = _CHANGE_PRICE * np.log1p(change) + _SHARE_PRICE * is_stretched * steps
+            change = change / self.contrast + _GAIN_CHANGE * _power(np.log(gain))
+            change = np.minimum(change, _LARGEST_CHANGE) / (_SMALL + self.unevenness)
+            price = np.dot(_PRICES[way], [np.log1p(change), steps])
             costs.append(np.log(misfit / variances + _SMALL) + price)
             tries.append(np.hstack([np.log(gain), gain * middle + shift + tint]))
         mean = softmax(-_DECISIVENESS * np.concatenate(costs)) @ np.concatenate(tries)

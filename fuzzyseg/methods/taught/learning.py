@@ -99,7 +99,7 @@ class _Lesson:
         }
         self.reference = Reference.of(list(marked.values()), len(self.labels))
         for image, (sample, values, _) in marked.items():
-            gain, offsets = self.exposures[image] = self.reference.exposure(sample)
+            gain, offsets = self.exposures[image] = self.reference.exposure(sample, self.scale)
             self.values[images == image] = gain * values + offsets
 
     def _sheet(self, tile: Tile) -> tuple[Frame, features.Sheet]:
