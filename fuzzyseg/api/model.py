@@ -82,7 +82,7 @@ def _parsed(text: str | bytes) -> dict[str, Any]:
         raise InputError("not a fuzzyseg model, or a truncated one: save it again")
     if (version := _with_integers(stored.get("version"), [""])) not in range(1, VERSION + 1):
         raise InputError(
-            f"the model has version {version}, and this fuzzyseg reads up to {VERSION}: upgrade it"
+            f"the model has version {version!r}, and this fuzzyseg reads up to {VERSION}: upgrade it"
         )
     if stored.pop("checksum", None) != _checksum(stored):
         raise InputError("the model was edited or damaged: save it again, with `centers` to choose its start")

@@ -12,6 +12,7 @@ from fuzzyseg.engine.correction import Correction
 from fuzzyseg.engine.frame import Frame
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections.fading import unfaded
+from fuzzyseg.methods.adaptive.corrections.fills import find_fill
 from fuzzyseg.methods.adaptive.corrections.overview import Overview
 from fuzzyseg.methods.adaptive.picture import reduced
 from fuzzyseg.methods.adaptive.search import Candidate, Search
@@ -66,13 +67,13 @@ def test_a_steep_slope_between_two_classes_is_not_a_third(length, real):
 def test_a_value_that_is_also_strewn_over_the_rest_is_no_fill(share, is_fill):
     is_zero = (X < 50) | (np.random.default_rng(0).random(X.shape) < share)
     image = np.where(is_zero, 0, 100 + normal(5, X.shape))
-    assert (Overview.of(Frame(image[None, None]), X.size).fill() is not None) == is_fill
+    assert (find_fill(Overview.of(Frame(image[None, None]), X.size)) is not None) == is_fill
 
 
 @pytest.mark.parametrize(("length", "is_margin"), [(65, False), (85, True)])
 def test_a_step_has_to_run_along_most_of_a_line_to_end_a_margin(length, is_margin):
     image = np.where((Y < 10) & (length > X), 20, 100) + normal(2, X.shape) + 30 * (Y > 50)
-    assert (Overview.of(Frame(image[None, None]), X.size).fill() is not None) == is_margin
+    assert (find_fill(Overview.of(Frame(image[None, None]), X.size)) is not None) == is_margin
 
 
 @pytest.mark.parametrize(("share", "directions"), [(0.12, 1), (0.3, 2)])

@@ -17,7 +17,8 @@ from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections.backgrounds import Backgrounds, Shaded
 from fuzzyseg.methods.adaptive.corrections.exposure import exposed
 from fuzzyseg.methods.adaptive.corrections.fading import unfaded
-from fuzzyseg.methods.adaptive.corrections.overview import Fill, Overview
+from fuzzyseg.methods.adaptive.corrections.fills import Fill, find_fill, zone_of
+from fuzzyseg.methods.adaptive.corrections.overview import Overview
 from fuzzyseg.methods.adaptive.division import MOST_SEARCHED
 from fuzzyseg.methods.adaptive.noise import is_at
 from fuzzyseg.methods.adaptive.probe import median_of
@@ -47,7 +48,7 @@ def examine(source: Source, options: Options) -> Correction:
 
     aside: list[Fill] = []
     kept = []
-    while is_unasked and len(aside) < _MOST_FILLS and (fill := overview.fill()):
+    while is_unasked and len(aside) < _MOST_FILLS and (fill := find_fill(overview)):
         rest = _study(overview.without(fill.cells), bias_field)
         if not (rest and _is_no_class(fill, rest, classes, model.shared if model else None)):
             kept.append(fill.brightness)
@@ -58,18 +59,11 @@ def examine(source: Source, options: Options) -> Correction:
     study = study.for_classes(classes) if classes else study
     zero = _zero(study, bias_field)
     found = _shaded(study, classes or max(2, study.search.count()), zero, flatten, bias_field)
-    correction = Correction(source.shape, tuple(fill.brightness for fill in aside))
-    if aside:
-        correction = replace(
-            correction, zone=np.max([fill.cells * np.uint8(1) + fill.covered for fill in aside], 0)
-        )
-    is_shaded, is_matched = (
-        found.field is not None or found.background is not None,
-        model and model.shared.get("match"),
-    )
-    limits = (
-        overview.limits() if study.scene.channels == 1 and (is_shaded or is_matched) else correction.limits
-    )
+    correction = Correction(source.shape, tuple(fill.brightness for fill in aside), zone_of(aside))
+    is_shaded = found.field is not None or found.background is not None
+    is_matched = model and model.shared.get("match")
+    has_limits = study.scene.channels == 1 and (is_shaded or is_matched)
+    limits = overview.limits() if has_limits else correction.limits
     if is_shaded:
         correction = replace(correction, limits=limits, **_lattice(study, found, zero))
     if is_unasked and len(found.classes) == 2 and found.classes.is_clear and source.shape[0] > 1:
