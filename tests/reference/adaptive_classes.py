@@ -241,9 +241,9 @@ def best(candidates):
 def leader(x, space, classes):
     """An obvious even division; or else the best candidate, under wider blurs for as long as they pay."""
     blurs, tried = [space.blurred(x, width) for width in (0.6, 1.2, 2.4)], []
-    for values in blurs[:2]:
+    for values, least in zip(blurs, (0, 0, 0.08), strict=True):
         found = scored(x, space, values, even(binned(values), classes))
-        if found.division.count == classes and found.is_obvious:
+        if found.division.count == classes and found.is_obvious and found.division.shares.min() > least:
             return found
     for values in blurs:
         tried.append([scored(x, space, values, division) for division in divisions(values, classes)])

@@ -132,9 +132,10 @@ class Search:
         return self._found[classes]
 
     def _obvious(self, classes: int) -> list[list[Candidate]]:
-        for width in constants.BLURS[:2]:
+        for width in constants.BLURS:
             even = Candidate(self.judge, self.picture.smoothed(width), self._cloud(width).even(classes))
-            if not 1 < classes <= MOST_SEARCHED or (len(even) == classes and even.is_obvious):
+            is_broad = width < constants.BLURS[-1] or even.has_peaks  # the widest blur makes a band of a line
+            if not 1 < classes <= MOST_SEARCHED or (len(even) == classes and is_broad and even.is_obvious):
                 return [[even]]
         return []
 
