@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,16 @@ __all__ = ["Objects", "measure"]
 class Objects:
     """The objects of one label map. Lengths are in the unit of its spacing."""
 
-    numbered: np.ndarray
-    """The map with 0 for the background, and each object's number from 1."""
+    runs: Runs = field(repr=False)
     table: dict[str, np.ndarray]
     """Columns by name, with a row for each object; `pandas.DataFrame` takes them."""
     fraction: float
     """The objects' share of the pixels in the mask."""
+
+    @cached_property
+    def numbered(self) -> np.ndarray:
+        """The map with 0 for the background, and each object's number from 1."""
+        return self.runs.painted()
 
     @property
     def count(self) -> int:
@@ -103,12 +108,14 @@ def measure(
         **{f"pixel_{axis}": centres[:, i] for i, axis in enumerate(axes)},
         "touches_edge": runs.touch_edge(),
     }
-    numbered = runs.painted()
+    counted = labels.size if mask is None else np.count_nonzero(mask)
+    objects = Objects(runs, table, int(sizes.sum()) / counted if counted else math.nan)
     if channels is not None:
         names = [f"mean_{i}" for i in range(1, len(channels) + 1)] if len(channels) > 1 else ["mean"]
-        table |= {name: means(numbered, channel) for name, channel in zip(names, channels, strict=True)}
-    counted = labels.size if mask is None else np.count_nonzero(mask)
-    return Objects(numbered, table, int(sizes.sum()) / counted if counted else math.nan)
+        table |= {
+            name: means(objects.numbered, channel) for name, channel in zip(names, channels, strict=True)
+        }
+    return objects
 
 
 def means(numbered: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def chosen_labels(labels: np.ndarray, choice: Choice, mask: np.ndarray | None) -
             raise UsageError(f"classes must be whole numbers, not {choice!r}")
         return np.unique(chosen).astype(np.int64)
     values = labels.ravel() if mask is None else labels[mask]
-    starts = np.flatnonzero(np.append(values[:1] == values[:1], values[1:] != values[:-1]))
+    starts = np.append(np.arange(len(values[:1])), np.flatnonzero(values[1:] != values[:-1]) + 1)
     present, runs = np.unique(values[starts], return_inverse=True)
     nonzero = present[present != 0]
     if choice == "minor":

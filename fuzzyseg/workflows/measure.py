@@ -17,7 +17,6 @@ from fuzzyseg import formats
 from fuzzyseg.formats import Image
 from fuzzyseg.measuring import Objects, means, measure
 from fuzzyseg.measuring.finding import Choice, chosen_labels
-from fuzzyseg.measuring.runs import Runs
 from fuzzyseg.workflows import memory, records, scores
 from fuzzyseg.workflows.files import DISCARD, STDOUT, Files, Reading, common, image_bytes, read_mask
 from fuzzyseg.workflows.records import Record
@@ -161,7 +160,7 @@ def _place_on_map(objects: Objects, like: Image) -> None:
     if ground is not None:
         inside = np.nonzero(objects.numbered)
         table["area"] = table["area"] * means(objects.numbered[inside], ground(*inside))
-        table["length"] = Runs.of(objects.numbered).lengths(np.column_stack(ground.steps(y, x)))
+        table["length"] = objects.runs.lengths(np.column_stack(ground.steps(y, x)))
 
 
 def _summary(objects: Objects, unit: str | None) -> Record:
