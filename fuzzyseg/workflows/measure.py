@@ -68,11 +68,16 @@ def measure_file(job: MeasureJob) -> Record:
             objects, unit = _measured(job, scene, index)
             summaries.append({"input": files.name} | place | _summary(objects, unit))
             tables.append(_table(objects, files.name, count, place, unit))
-            if files.outputs:
+            if "polygons" in files.outputs or _wants_numbered_image(files):
                 np.add(objects.numbered, np.uint32(count), out=numbered[index], where=objects.numbered != 0)
             count += objects.count
         result = {"records": summaries, "tables": tables if job.returns_tables else []}
         return result | _write(files, numbered, tables, labels)
+
+
+def _wants_numbered_image(files: Files) -> bool:
+    path = files.outputs.get("objects")
+    return path is not None and formats.suffix_of(path) != ".csv"
 
 
 def _write(files: Files, numbered: np.ndarray, tables: list[Table], like: Image) -> Record:
@@ -87,9 +92,8 @@ def _write(files: Files, numbered: np.ndarray, tables: list[Table], like: Image)
         added |= write_text(files.outputs["polygons"], text)
     if "objects" not in files.outputs:
         return added
-    path = files.outputs["objects"]
-    if path is None or formats.suffix_of(path) == ".csv":
-        return added | write_text(path, objects_csv(tables))
+    if not _wants_numbered_image(files):
+        return added | write_text(files.outputs["objects"], objects_csv(tables))
     marked = replace(files, provenance=files.provenance | {"numbered": True})
     return added | marked.write("objects", numbered[:, None].astype(np.min_scalar_type(numbered.max())), like)
 
