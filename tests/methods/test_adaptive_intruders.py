@@ -116,6 +116,12 @@ def test_far_off_specks_take_no_class_unless_there_is_one_to_spare(intruder):
     assert np.mean((segment(image, 2, as_is=True).labels == 1) == intruder) > 0.99
 
 
+def test_specks_get_a_note_only_if_they_would_have_taken_a_class():
+    stroke = np.where((abs(Y - 40) < 2) & (X > 50), 20, 200 + 30 * TRUTH) + normal(4)
+    assert "specks" in segment(stroke, 2).estimates["notes"][0]
+    assert "notes" not in segment(data.coins(), 2).estimates
+
+
 def test_rare_pores_and_rare_inclusions_each_get_a_class_on_a_mottled_ground():
     spots, mottle = np.hypot(Y % 75 - 30, X % 85 - 40) < 4, ndimage.gaussian_filter(normal(1), 3)
     truth = 1 + spots * np.where(X < 85, -1, 1)

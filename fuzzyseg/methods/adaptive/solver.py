@@ -258,6 +258,10 @@ def _estimates(study: Study, start: Start, prior: Prior) -> dict[str, Any]:
         estimates["tone"] = study.tone / scale.gain - scale.offset
     if start.specks:
         estimates["specks"] = start.specks
+    # A few specks beside clear classes would not have taken one.
+    if start.specks and (
+        start.specks > constants.SPECK or not study.search.leader(len(start.seeds)).has_peaks
+    ):
         estimates["notes"] = [
             "specks far from every class joined the nearest; `as_is` or one more class keeps them apart"
         ]
