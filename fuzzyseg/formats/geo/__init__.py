@@ -110,7 +110,7 @@ def _with_bands(raster: Raster, bands: _Bands, dataset: Any) -> Raster:
         dtype, nodata, rescale = bands.unpacked, None, [1, 0]
     if raster.dtype == bool:  # GDAL gives 0 and 1 as bytes
         raster = raster.recoded(white=1)
-    tile = dict(zip("YX", np.minimum(dataset.block_shapes[0], dataset.shape).tolist(), strict=True))
+    tile = dict(zip("YX", _tile(dataset), strict=True))
     return replace(
         raster.recoded(nodata=nodata, rescale=None if rescale == [1, 0] else tuple(rescale)),
         samples=bands,
@@ -124,8 +124,12 @@ def _footprint(bands: _Bands, dataset: Any) -> Raster | None:
     flags = dataset.mask_flag_enums[0]
     if MaskFlags.per_dataset not in flags or MaskFlags.alpha in flags:
         return None
-    mask, tile = replace(bands, axes="YX", is_mask=True), np.minimum(dataset.block_shapes[0], dataset.shape)
-    return Raster(bands.kind, mask, dataset.shape, np.dtype(np.uint8), "YX", tuple(tile.tolist()))
+    mask = replace(bands, axes="YX", is_mask=True)
+    return Raster(bands.kind, mask, dataset.shape, np.dtype(np.uint8), "YX", _tile(dataset))
+
+
+def _tile(dataset: Any) -> tuple[int, ...]:
+    return tuple(np.minimum(dataset.block_shapes[0], dataset.shape).tolist())
 
 
 @dataclass(frozen=True)

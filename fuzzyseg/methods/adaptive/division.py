@@ -165,7 +165,9 @@ class Cloud:
             if len(parent) > 1:
                 dark = self._with_tail(self.even(classes - 2), self.views[0])
                 both = self._with_tail(dark, -self.views[0])
-                found += [self._with_middle(parent), *[both] * bool(both.gaps().min() > constants.PEAKED)]
+                found.append(self._with_middle(parent))
+                if both.gaps().min() > constants.PEAKED:
+                    found.append(both)
         return found
 
     def _with_middle(self, parent: Division) -> Division:

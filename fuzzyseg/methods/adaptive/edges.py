@@ -16,9 +16,9 @@ from fuzzyseg.methods.adaptive.noise import NEVER, Smoothing
 from fuzzyseg.methods.adaptive.picture import fine_axes, tamed
 from fuzzyseg.methods.adaptive.probe import median_of
 from fuzzyseg.methods.adaptive.study import Study
-from fuzzyseg.methods.adaptive.sweeps import Prior, Sweeper, normalise
+from fuzzyseg.methods.adaptive.sweeps import Prior, Sweeper, normalise, or_on_outline
 from fuzzyseg.runtime.compiler import kernel
-from fuzzyseg.runtime.lanes import At, Planes, Slots, differ, exp, log, maximum, minimum, sqrt, where
+from fuzzyseg.runtime.lanes import At, Planes, Slots, exp, log, maximum, minimum, sqrt, where
 
 HALO = 2
 """How much further rims and partial volumes look than the sweeps do."""
@@ -106,9 +106,7 @@ def without_rims(scene: Scene, image: Planes, smoothed: Planes, rims: np.ndarray
 @kernel
 def _temper(at: At, work: Slots, sums: Slots, memberships: Planes, given: tuple, exponents: tuple) -> None:
     labels, offsets, valid = given
-    is_edge = valid[at] < 0.0
-    for offset in offsets:
-        is_edge = is_edge | differ(labels, at, at + offset) | differ(labels, at, at - offset)
+    is_edge = or_on_outline(valid[at] == 0.0, at, labels, offsets)
     best, exponent = -NEVER, where(is_edge, exponents[0], exponents[1])
     for k in range(memberships.shape[0]):
         work[k] = exponent * log(maximum(memberships[k, at], 1e-37))

@@ -21,7 +21,6 @@ class Candidate:
     def __init__(self, judge: Judge, values: np.ndarray, division: Division) -> None:
         self._judge, self.values, self.division = judge, values, division
         self.least_share = float(division.shares.min())
-        self.large_classes = np.count_nonzero(division.shares > constants.SPECK)
 
     def __len__(self) -> int:
         return len(self.division)
@@ -58,6 +57,10 @@ class Candidate:
     def real_classes(self) -> int:
         """Those that are more than the slope between two others."""
         return int(np.count_nonzero(self._levelness >= 1 / 10))
+
+    @property
+    def large_classes(self) -> int:
+        return int(np.count_nonzero(self.division.shares > constants.SPECK))
 
     @property
     def is_solid(self) -> np.ndarray:

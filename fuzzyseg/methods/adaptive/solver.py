@@ -183,9 +183,8 @@ class Adaptive(Solver):
         """A model may meet an image with other axes than its own, and so with other directions."""
         prior, near = Prior(**_restored(fit.statistics["prior"])), nearness(self.scene)
         weights = near * (prior.weights if len(prior.weights) == len(near) else prior.strength)
-        return prior._replace(
-            weights=weights, kinship=prior.kinship.reshape(2 * [len(prior.kinship)])
-        )  # even if empty
+        kinship = prior.kinship.reshape(2 * [len(prior.kinship)])  # even if empty
+        return prior._replace(weights=weights, kinship=kinship)
 
     def _swept(self, fit: Fit) -> Sweeper:
         stored, evidence = fit.statistics, self._evidence

@@ -114,9 +114,8 @@ def _from_labels(study: Study, labels: np.ndarray, weights: np.ndarray) -> Start
 
 def _metric(study: Study, residuals: np.ndarray, weights: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     gains = study.gains
-    if (
-        study.scene.scale.own_channels
-    ):  # added ones share no unit, and one with little noise may still vary much
+    # Added channels share no unit, and one with little noise may still vary much.
+    if study.scene.scale.own_channels:
         deviations = np.sqrt(np.square(residuals) @ weights + _LEAST_VARIANCE)
         gains = (deviations.min() / deviations)[:, None]
     residuals = residuals * gains

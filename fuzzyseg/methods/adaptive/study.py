@@ -98,8 +98,11 @@ class Study:
         own = self.scene.scale.own_channels
         if not own or own == self._searched_channels or classes > MOST_SEARCHED:
             return self
-        narrowed = self._with(_searched_channels=own)
-        return narrowed if narrowed.search.count(classes) == classes else self
+        return self._narrowed if self._narrowed.search.count(classes) == classes else self
+
+    @functools.cached_property
+    def _narrowed(self) -> Study:
+        return self._with(_searched_channels=self.scene.scale.own_channels)
 
     def untoned_for(self, classes: int) -> Study:
         """Edges among bright classes can pass for roughness. The curve is dropped if it merges those classes."""
@@ -114,9 +117,8 @@ class Study:
 
     def _with(self, **changes: object) -> Study:
         """A copy that searches anew."""
-        other = copy.copy(self)
-        kept = {name: value for name, value in vars(self).items() if name not in ("features", "search")}
-        other.__dict__ = kept | changes
+        other, searched = copy.copy(self), ("features", "search", "_narrowed")
+        other.__dict__ = {name: value for name, value in vars(self).items() if name not in searched} | changes
         return other
 
     def exact_levels(self, most: int) -> np.ndarray | None:

@@ -144,16 +144,21 @@ def _weigh(at: At, work: Slots, image: Planes, model: tuple, previous: Planes, o
     normalise(work, classes, best)
 
 
+def or_on_outline(flags: Value, at: At, labels: Planes, offsets: np.ndarray) -> Value:
+    """`flags`, also set where a neighbour has another label."""
+    for offset in offsets:
+        flags = flags | differ(labels, at, at + offset) | differ(labels, at, at - offset)
+    return flags
+
+
 @kernel
 def _update(
     at: At, work: Slots, sums: Slots, image: Planes, model: tuple, inputs: tuple, out: _State
 ) -> None:
     previous, offsets, valid, bar = inputs
     classes, label = previous.memberships.shape[0], previous.labels[0, at]
-    is_due = label < bar  # every label is below it, or none
-    for offset in offsets:
-        is_due = is_due | differ(previous.labels, at, at + offset) | differ(previous.labels, at, at - offset)
-    is_due = is_due & (valid[at] > 0.0)
+    # Every label is below the bar, or none.
+    is_due = or_on_outline(label < bar, at, previous.labels, offsets) & (valid[at] > 0.0)
     if anywhere(is_due):
         _weigh(at, work, image, model, previous.memberships, offsets)
         label = where(is_due, strongest(work, classes), label)

@@ -15,7 +15,7 @@ from fuzzyseg.engine.scale import SPREAD, extremes, scale_of
 from fuzzyseg.engine.scene import Scene
 from fuzzyseg.methods.adaptive import constants
 from fuzzyseg.methods.adaptive.corrections.backgrounds import Backgrounds, Shaded
-from fuzzyseg.methods.adaptive.corrections.exposure import exposed
+from fuzzyseg.methods.adaptive.corrections.exposure import exposed, exposure_of, gain_of
 from fuzzyseg.methods.adaptive.corrections.fading import unfaded
 from fuzzyseg.methods.adaptive.corrections.fills import Fill, find_fill, zone_of
 from fuzzyseg.methods.adaptive.corrections.overview import Overview
@@ -49,12 +49,12 @@ def examine(source: Source, options: Options) -> Correction:
     aside: list[Fill] = []
     kept = []
     while is_unasked and len(aside) < _MOST_FILLS and (fill := find_fill(overview)):
-        rest = _study(overview.without(fill.cells), bias_field)
+        rest = _study(remainder := overview.without(fill.cells), bias_field)
         if not (rest and _is_no_class(fill, rest, classes, model.shared if model else None)):
             kept.append(fill.brightness)
             break
         aside.append(fill)
-        overview, study = overview.without(fill.cells), rest
+        overview, study = remainder, rest
 
     study = study.for_classes(classes) if classes else study
     zero = _zero(study, bias_field)
@@ -79,7 +79,11 @@ def examine(source: Source, options: Options) -> Correction:
         return correction
     # Impulses stay at the limits where the model knows them.
     limits = np.where(np.equal(limits, model.scale.extremes), limits, Correction.limits).tolist()
-    return exposed(correction, model.shared, _on_level_ground(study, correction), limits)
+    if model.shared["match"] == "gain":
+        gains, offsets = gain_of(_on_level_ground(study, correction), np.array(model.shared["levels"]))
+    else:
+        gains, offsets = exposure_of(shared, model.shared)
+    return exposed(correction, model.shared, gains, offsets, limits)
 
 
 def _study(overview: Overview, bias_field: bool) -> Study | None:

@@ -18,7 +18,7 @@ from fuzzyseg.methods.adaptive.division import nearest
 _GAIN_ROUNDS = 20
 
 
-def _exposure(own: dict[str, Any], model: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def exposure_of(own: dict[str, Any], model: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """The gain and the offset of each channel."""
     levels, wanted = np.array(own["levels"]), np.array(model["levels"])
     if model["match"] == "levels" and own["is_clear"] and len(levels) == len(wanted):
@@ -32,7 +32,7 @@ def _exposure(own: dict[str, Any], model: dict[str, Any]) -> tuple[np.ndarray, n
     return gains, target - gains * ground
 
 
-def _gain(values: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gain_of(values: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The one factor, found from 1, that brings (sample, channel) values closest to their nearest levels."""
     gain = 1.0
     for _ in range(_GAIN_ROUNDS):
@@ -42,12 +42,10 @@ def _gain(values: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.full(values.shape[1], gain), np.zeros(values.shape[1])
 
 
-def exposed(correction: Correction, model: dict[str, Any], values: np.ndarray, limits: Any) -> Correction:
-    """The correction, carried on to the model's exposure. `values` are a sample of the corrected image."""
-    is_by_gain = model["match"] == "gain"
-    gains, offsets = (
-        _gain(values, np.array(model["levels"])) if is_by_gain else _exposure(correction.shared, model)
-    )
+def exposed(
+    correction: Correction, model: dict[str, Any], gains: np.ndarray, offsets: np.ndarray, limits: Any
+) -> Correction:
+    """The correction, carried on to the model's exposure."""
     if np.allclose(gains, 1) and np.allclose(offsets, 0, atol=1e-6 * np.abs(model["levels"]).max()):
         return correction
     lattice = np.reshape([1, 0], (2, 1, 1, 1, 1)) if correction.lattice is None else correction.lattice
@@ -78,6 +76,6 @@ def pooled(images: list[dict[str, Any]]) -> tuple[dict[str, Any], list[tuple[np.
         if np.linalg.norm(levels - typical, axis=-1).max() > constants.EXPOSURE_SHIFT * gap:
             model["match"] = "levels"
     unchanged = np.ones(typical.shape[1]), np.zeros(typical.shape[1])
-    return model, [_exposure(image, model) if image else unchanged for image in images] if model[
+    return model, [exposure_of(image, model) if image else unchanged for image in images] if model[
         "match"
     ] else []
