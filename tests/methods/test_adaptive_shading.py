@@ -169,13 +169,16 @@ def test_a_ramp_is_evened_out_under_heavy_noise(classes):
     assert accuracy(segment(image, classes), truth) > 0.97
 
 
-def test_a_dim_ground_of_few_grey_levels_does_not_pass_for_a_drawing():
-    """Its haze is evened out, although most of its pixels equal their neighbours."""
+@pytest.mark.parametrize(("glow", "blur", "is_evened"), [(60.0, 2.5, False), (300.0, 4, True)])
+def test_a_dim_ground_of_few_grey_levels_does_not_pass_for_a_drawing(glow, blur, is_evened):
+    """A strong haze is evened out, although most of its pixels equal their neighbours."""
     y, x = np.indices((256, 256))
     cells = (np.hypot(y % 32 - 16, x % 32 - 16) < 6) & (x > 160)
-    haze = ndimage.gaussian_filter(60.0 * cells, 20)
-    image = (2 + haze + ndimage.gaussian_filter(50.0 * cells, 2.5)).round().astype(np.uint8)
-    assert accuracy(segment(image, 2), cells) > 0.95
+    haze = ndimage.gaussian_filter(glow * cells, 20)
+    image = (2 + haze + ndimage.gaussian_filter(50.0 * cells, blur)).round().astype(np.uint8)
+    result = segment(image, 2)
+    assert accuracy(result, cells) > 0.95
+    assert ("shading" in result.estimates) == is_evened
 
 
 def test_a_model_knows_the_impulses_of_an_image_that_it_brings_to_its_exposure():
@@ -186,4 +189,5 @@ def test_a_model_knows_the_impulses_of_an_image_that_it_brings_to_its_exposure()
     )
     result = segment(second, model=segment(first, 3, bias_field=True).model)
     assert "exposure" in result.estimates
+    assert list(result.model.correction.limits) == [0, 255]
     assert accuracy(result, truth) > 0.97
